@@ -38,6 +38,9 @@ def ingest(
     date_order: Annotated[str | None, _option("For dates like 01/02/2024.", "dmy|mdy|ymd")] = None,
     decimal: Annotated[str | None, _option("For numbers like 1,234.", ".|,")] = None,
     encoding: Annotated[str | None, _option("For text that is not UTF-8.", "NAME")] = None,
+    columns: Annotated[
+        str | None, _option("For headings that are not known.", "FIELD=HEADING,...")
+    ] = None,
     day: Annotated[date | None, day_option("--date", "The day of a scrape.")] = None,
     book: Annotated[str | None, _option("The book of a scrape.", "top100|bottom100")] = None,
     first: FirstDay = None,
@@ -64,6 +67,7 @@ def ingest(
         date_order=date_order,
         decimal=decimal,
         encoding=encoding,
+        columns=columns,
         day=day,
         book=book,
         first=first,
@@ -75,7 +79,7 @@ def ingest(
     if style is Format.JSON:
         print_json(reports)
     else:
-        hidden = ["notes", "unmended"] + ["source"] * (style is Format.TABLE)
+        hidden = ["notes", "unmended", "too_early"] + ["source"] * (style is Format.TABLE)
         shown = in_brief(reports) if style is Format.TABLE else reports
         print_rows([{k: v for k, v in vars(r).items() if k not in hidden} for r in shown], style)
     notes = [f"{report.name}: {note}" for report in reports for note in report.notes]

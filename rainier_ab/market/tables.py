@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from enum import StrEnum
 
 import numpy as np
 import pyarrow as pa
@@ -110,6 +111,46 @@ DOCUMENTS = Table(
     part_rows=10_000,
 )
 
+# What happened to a security on `date`, its first session on the new terms. `value` is a split's
+# new shares for each old one, a dividend's or spin-off's worth a share, or a delisting's final
+# price. `real` and `bad_bar` are the user's answers to a suspect move.
+ACTIONS = Table(
+    "actions",
+    pa.schema(
+        {
+            "symbol": pa.string(),
+            "date": pa.date32(),
+            "action": pa.string(),
+            "value": pa.float64(),
+            "new_symbol": pa.string(),
+            "source": pa.string(),
+        }
+    ),
+    day_column="date",
+    part_rows=50_000,
+)
+
+
+class Action(StrEnum):
+    SPLIT = "split"
+    DIVIDEND = "dividend"
+    SPIN_OFF = "spin_off"
+    RENAME = "rename"
+    DELISTING = "delisting"
+    REAL = "real"
+    BAD_BAR = "bad_bar"
+
+
+# A symbol's stored bars from `first` to `last` came adjusted, so the dividends of those days are
+# in them already.
+ADJUSTED_SPANS = Table(
+    "adjusted_spans",
+    pa.schema({"symbol": pa.string(), "first": pa.date32(), "last": pa.date32()}),
+)
+
+# The sources of capital flow that the user has declared to be backfills of the whole list.
+BACKFILLS = Table("backfills", pa.schema({"source": pa.string(), "declared_at": TIMESTAMP}))
+
 # One row for each source that changed a table. `source` is the hash that its rows carry.
 SOURCES = Table(
     "sources",
@@ -136,6 +177,7 @@ KEYS = {
     STOCKS.name: ["symbol"],
     SERIES.name: ["series", "symbol", "date", "published"],
     DOCUMENTS.name: ["document_id", "date"],
+    ACTIONS.name: ["symbol", "date", "action"],
 }
 # A row with these all null only withdraws the earlier rows with its key.
 NULL_IF_WITHDRAWN = {SERIES.name: ["value"], DOCUMENTS.name: ["title", "text"]}

@@ -25,6 +25,7 @@ class Options:
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
+    columns: str | None = None  # Headings that are not known, as in "date=Tag,close=Kurs".
     day: date | None = None  # For a scrape that is not named after its day and book.
     book: str | None = None
     first: date | None = None  # The days to ask a service for.
@@ -51,6 +52,9 @@ class Batch:
     refused: int = 0
     notes: list[str] = field(default_factory=list)
     saved_at: datetime | None = None  # When the source was written, if that is known.
+    is_adjusted: bool = False  # Its prices hold the dividends and splits of their days.
+    companions: list["Batch"] = field(default_factory=list)  # What it has for other tables.
+    too_early: int = 0  # Of the refused rows, the bars whose session had not closed.
     unmended: str | None = None  # What a database must mend. It is said again at each ingest.
     remember: Callable[[], None] | None = None  # Saves how far it was read, once it is stored.
 

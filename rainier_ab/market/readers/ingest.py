@@ -59,7 +59,7 @@ def ingest_sources(
     for batch in [batch for batch in batches if batch.table is PRICES]:
         refuse_unfinished(batch, calendar, checked)
         note_shut_days(batch, calendar)
-        batches += vix_among(batch)
+        batches += [*batch.companions, *vix_among(batch)]
     with store.locked():
         reports = _store(store, batches, checked.now)
         for batch in batches:
@@ -141,6 +141,7 @@ def _store(store: Store, batches: Sequence[Batch], now: datetime) -> list[Ingest
                 refused=batch.refused,
                 notes=tuple(filter(None, [batch.unmended, *batch.notes])),
                 unmended=batch.unmended,
+                too_early=batch.too_early,
             )
             for number, batch in enumerate(batches)
         ]

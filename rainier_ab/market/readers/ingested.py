@@ -23,6 +23,7 @@ class Ingested:
     source: str = ""  # The content hash that the stored rows carry.
     notes: tuple[str, ...] = ()  # Why rows were refused, and what else the user should know.
     unmended: str | None = None  # The note, if any, on rows that a database still has to mend.
+    too_early: int = 0  # Of the refused rows, the bars whose session had not closed.
 
 
 def in_brief(reports: Sequence[Ingested]) -> list[Ingested]:

@@ -84,6 +84,7 @@ def refuse_unfinished(batch: Batch, calendar: Calendar, options: Options) -> Non
         is_that_day = days == np.datetime64(day)
         if is_that_day.any() and calendar.is_session(day):
             is_unfinished |= is_that_day & (calendar.opens_at(day) <= batch.saved_at)
+    batch.too_early += int(is_unfinished.sum())
     batch.refuse(is_unfinished, "the session had not closed when this was fetched")
 
 

@@ -19,9 +19,9 @@ from rainier_ab.digests import digest_bytes
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.batch import Batch, Options
+from rainier_ab.market.readers.file_names import symbol_in_name
 from rainier_ab.market.readers.grids import NoHeaderError, read_delimited
 from rainier_ab.market.readers.kinds import read_sheet
-from rainier_ab.market.readers.prices import symbol_in_name
 from rainier_ab.market.readers.records import read_json
 from rainier_ab.market.readers.sheet import Sheet
 from rainier_ab.market.readers.texts import read_markdown

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 PRICE_FIELDS = ("open", "high", "low", "close")
-BAR_FIELDS = (*PRICE_FIELDS, "adj_close", "volume")
+BAR_FIELDS = (*PRICE_FIELDS, "adj_close", "volume", "adj_volume")
+ACTION_FIELDS = ("split", "dividend", "special_dividend", "spin_off")
 
 # Written as `plain` leaves them. Where a source has several for one field, the earliest counts.
 _HEADINGS = {
     "symbol": "symbol ticker tickersymbol stocksymbol symbols sym tic code stock instrument "
-    "symbole simbolo 代码 股票代码 コード 銘柄コード тикер",
+    "oldsymbol oldticker symbole simbolo 代码 股票代码 コード 銘柄コード тикер",
     "date": "date datadate flowdate tradedate tradingdate tradingday observationdate dtyyyymmdd "
     "day datetime timestamp datum fecha data dato päivä tarih 日期 日付 날짜 дата time",
     "open": "open opening openprice openingprice pxopen eröffnung eröffnungskurs erster ouverture "
@@ -27,7 +28,17 @@ _HEADINGS = {
     "adjschluss adjschlusskurs clôtureajustée cierreajustado fechamentoajustado 調整後終値",
     "volume": "volume vol pxvolume sharevolume totalvolume totaltradedquantity volumen stücke "
     "wolumen 成交量 出来高 거래량 объем v",
-    "quantity": "quantity qty side action",
+    "adj_volume": "adjvolume adjustedvolume volumeadj",
+    "amount": "amount cashamount turnover 成交额",
+    "split": "split splits stocksplit stocksplits splitfactor splitcoefficient splitratio",
+    "dividend": "dividend dividends divcash dividendamount exdividend cashdividend",
+    "special_dividend": "specialdividend",
+    "spin_off": "spinoff",
+    "action": "action actiontype corporateaction eventtype event type kind",
+    "ex_date": "exdate exdividenddate exdivdate effectivedate executiondate",
+    "ratio": "ratio",
+    "new_symbol": "newsymbol newticker",
+    "quantity": "quantity qty side",
     "captured_at": "capturedat",
     "capture_session": "capturesession",
     "view_type": "viewtype",

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.readers.actions import lists_actions, read_actions
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.headings import field_of, plain
 from rainier_ab.market.readers.layouts import long_prices
@@ -25,7 +26,8 @@ def read_sheet(sheet: Sheet, calendar: Calendar) -> Batch:
 
     is_priced = has("close") or has("adj_close")
     is_text = (has("text") or has("title")) and not (is_priced or has("value") or has("rank"))
-    if is_text and (has("date") or has("published")):
+    is_asked_for = bool(sheet.options.series) or sheet.options.lag is not None
+    if is_text and (has("date") or has("published")) and not lists_actions(sheet):
         return read_texts(sheet, calendar)
     sheet = _without_remarks(sheet)
     if sheet.options.skip_failed and has("symbol") and not has("value"):
@@ -36,7 +38,9 @@ def read_sheet(sheet: Sheet, calendar: Calendar) -> Batch:
         return read_books(sheet, calendar)
     if has("symbol", "date", "capital_flow_direction"):
         return read_flow(sheet, calendar)
-    is_series = has("value") or has("published") or sheet.options.lag is not None
+    if (has("action") or not is_asked_for) and lists_actions(sheet):
+        return read_actions(sheet, calendar)
+    is_series = has("value") or has("published") or is_asked_for
     is_series |= _is_headed_by_series(sheet.cells.column_names)
     if has("date") and (sheet.options.series or (is_series and not is_priced)):
         return read_series(sheet, calendar)
@@ -64,7 +68,7 @@ def _is_headed_by_series(headings: list[str]) -> bool:
 
 def _without_remarks(sheet: Sheet) -> Sheet:
     """Drop empty rows, repeated headers, units and totals. Any other row must be whole."""
-    key = next((name for name in ("date", "rank", "symbol") if name in sheet), None)
+    key = next((name for name in ("date", "ex_date", "rank", "symbol") if name in sheet), None)
     if key is None or sheet[key].type != pa.string():
         return sheet
     pattern = r"\S" if key == "symbol" else r"\p{Nd}"

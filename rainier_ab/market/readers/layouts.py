@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from rainier_ab.market.readers.day_text import read_written
-from rainier_ab.market.readers.headings import BAR_FIELDS, field_of
+from rainier_ab.market.readers.headings import ACTION_FIELDS, BAR_FIELDS, field_of
 from rainier_ab.market.readers.numbers import is_blank
 from rainier_ab.market.readers.sheet import Sheet
 from rainier_ab.market.symbols import canonical_symbol, is_symbol
 
-Columns = dict[str, dict[str, int]]  # For each symbol, the position of each field's column.
+Columns = dict[
+    str, dict[str, int]
+]  # For each symbol, the position of the column under each heading.
 
 _PAIR = re.compile(r"""\(['"](.*)['"], ['"](.*)['"]\)""")
 _NOT_CLOSES = r"(?i)(?<![a-z])(open|high|low|volume|return|weight|dividend|signal)s?(?![a-z])"
@@ -70,7 +72,8 @@ def stacked(sheet: Sheet, shared: str, label: str, columns: Columns) -> Sheet:
         cells[name] = pa.chunked_array(chunks, kind).combine_chunks()
     long = replace(sheet, cells=pa.table(cells), lines=np.tile(sheet.lines, len(columns)))
     # A gap in a wide table is no row at all.
-    is_gap = np.logical_and.reduce([is_blank(long[name]) for name in fields])
+    values = [name for name in fields if field_of(name) not in ACTION_FIELDS]
+    is_gap = np.logical_and.reduce([is_blank(long.cells[name]) for name in values])
     by_group = is_gap.reshape(len(columns), len(sheet)).all(axis=1)
     if label == "symbol" and len(sheet) and by_group.any():
         empty = ", ".join(np.array(list(columns))[by_group][:20])
@@ -98,6 +101,7 @@ def _of_closes(sheet: Sheet) -> Sheet:
 def _by_symbol(sheet: Sheet, headings: dict[int, str], is_field_first: bool) -> Columns:
     """Columns headed like `Close_AAPL`, `AAPL.Close` or `('Close', 'AAPL')`."""
     columns: Columns = {}
+    spelled: dict[str | None, str] = {}
     for at, heading in headings.items():
         if pair := _PAIR.fullmatch(heading):
             splits = [pair.groups()]
@@ -108,11 +112,13 @@ def _by_symbol(sheet: Sheet, headings: dict[int, str], is_field_first: bool) -> 
         for split in reversed(splits) if is_field_first else splits:
             name, symbol = split if is_field_first else reversed(split)
             field = field_of(name)
-            if field in BAR_FIELDS and len(name) > 1 and looks_like_ticker(symbol.upper()):
-                if columns.setdefault(symbol, {}).setdefault(field, at) != at:
+            is_field = field in (*BAR_FIELDS, *ACTION_FIELDS) and len(name) > 1
+            if is_field and looks_like_ticker(symbol.upper()):
+                name = spelled.setdefault(field, name)
+                if columns.setdefault(symbol, {}).setdefault(name, at) != at:
                     raise sheet.error(None, f"two columns hold the {field} of {symbol}. Keep one.")
                 break
-    is_whole = all(group.keys() & {"close", "adj_close"} for group in columns.values())
+    is_whole = all({*map(field_of, group)} & {"close", "adj_close"} for group in columns.values())
     return columns if is_whole else {}
 
 

@@ -51,7 +51,7 @@ class Sheet:
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         if name not in self:
             return pa.chunked_array([pa.nulls(len(self), pa.string())])
-        heading = self.cells.column_names[self.fields[name]]
+        heading = self.heading(name)
         column = self.cells[self.fields[name]]
         for other in self.cells.schema.get_all_field_indices(heading):
             if other != self.fields[name] and not self.cells[other].equals(column):
@@ -60,6 +60,18 @@ class Sheet:
             column = column.cast(column.type.value_type)
         is_text = column.type in (pa.large_string(), pa.string_view(), pa.null())
         return column.cast(pa.string()) if is_text else column
+
+    def heading(self, name: str) -> str:
+        return str(self.cells.column_names[self.fields[name]])
+
+    def having(self, name: str, column: pa.Array | pa.ChunkedArray) -> "Sheet":
+        """The sheet with this column for a field, in place of any that it had."""
+        cells = self.cells
+        if name not in self:
+            return replace(self, cells=cells.append_column(name, column))
+        for at in cells.schema.get_all_field_indices(self.heading(name)):
+            cells = cells.set_column(at, self.heading(name), column)
+        return replace(self, cells=cells)
 
     def error(self, row: int | None, message: str) -> RainierError:
         place = "" if row is None else f", {self.unit} {self.lines[row]}"

@@ -1,6 +1,12 @@
 # The Python API. `__init__.py` loads each of these names on first use.
 # ruff: noqa: I001
-from .api.data import confirm as confirm, ingest as ingest, show as show, status as status
+from .api.data import (
+    backfill as backfill,
+    confirm as confirm,
+    ingest as ingest,
+    show as show,
+    status as status,
+)
 from .api.strategies import backtest as backtest, start_paper as start_paper, tune as tune
 from .api.trials import (
     check_lookahead as check_lookahead,

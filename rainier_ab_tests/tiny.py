@@ -1,6 +1,6 @@
 """Markets of a few bars and rows, written out in the tests that use them."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +48,7 @@ def flowed(symbol, day, direction, hour=22, **columns):
         "flow_date": DAYS[day],
         "period_type": "daily",
         "capital_flow_direction": direction,
-        "captured_at": datetime(2025, 1, 1, hour, tzinfo=UTC),
+        "captured_at": datetime.combine(DAYS[day], time(hour), UTC),
     } | columns
 
 

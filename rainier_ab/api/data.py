@@ -7,6 +7,7 @@ import pandas as pd
 
 from rainier_ab.api.days import Day, as_day, optional_day
 from rainier_ab.market import suspects
+from rainier_ab.market.backfills import declare_stored
 from rainier_ab.market.history import Scope
 from rainier_ab.market.readers.ingest import Source, ingest_sources
 from rainier_ab.market.symbols import canonical_symbol
@@ -25,6 +26,15 @@ def ingest(workspace: Workspace, *sources: Source, **options: Any) -> pd.DataFra
         for note in report.notes:
             warn(f"{report.name}: {note}", stacklevel=2)
     return pd.DataFrame(reports)
+
+
+def backfill(workspace: Workspace, *sources: str) -> pd.DataFrame:
+    """Declare stored capital flow a backfill of the whole list, so that it counts from its dates.
+
+    `sources` are names or hashes, as `show(workspace, "sources")` lists them.
+    """
+    frame: pd.DataFrame = declare_stored(workspace.store, list(map(str, sources))).to_pandas()
+    return frame
 
 
 def show(

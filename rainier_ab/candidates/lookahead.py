@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.market.corpus import build_corpus
+from rainier_ab.market.flow import is_known
 from rainier_ab.market.history import History
 from rainier_ab.market.store import Store
 from rainier_ab.market.window import Window
 from rainier_ab.scoring.windows import Span, Terms
 
-_KNOWN_ON = ("published", "data_date", "flow_date", "date")
+_KNOWN_ON = ("published", "data_date", "date")
 
 
 def find_lookahead(
@@ -68,12 +69,15 @@ def _results(
 
 
 def _change(history: History, day: date, change: Callable[[pa.Table], pa.Table]) -> History:
-    """Apply `change` to the rows after `day` of every table."""
+    """Apply `change` to the rows of every table that were not known on the evening of `day`."""
     changed = {}
     for field in fields(history):
         if isinstance(rows := getattr(history, field.name), pa.Table):
-            known_on = next(name for name in _KNOWN_ON if name in rows.column_names)
-            is_later = pc.greater(rows[known_on], day)
+            if field.name == "flow":
+                is_later = pa.array(~is_known(rows, history.backfills, history.calendar, day))
+            else:
+                known_on = next(name for name in _KNOWN_ON if name in rows.column_names)
+                is_later = pc.greater(rows[known_on], day)
             parts = [rows.filter(pc.invert(is_later)), change(rows.filter(is_later))]
             changed[field.name] = pa.concat_tables(parts)
     return replace(history, **changed)
@@ -87,6 +91,7 @@ def _scramble(rows: pa.Table, random: np.random.Generator) -> pa.Table:
         "series",
         "document_id",
         "captured_at",
+        "source",
         "revision",
         "view_type",
         "ranking_type",

@@ -1,4 +1,4 @@
-"""Commands that print what is stored."""
+"""Commands that print what is stored, or say how to read it."""
 
 from datetime import date
 from typing import Annotated
@@ -16,7 +16,7 @@ from rainier_ab.cli.app import (
     day_option,
     opened,
 )
-from rainier_ab.cli.output import print_rows, warn
+from rainier_ab.cli.output import print_rows, say, warn
 
 
 @app.command()
@@ -43,6 +43,27 @@ def show(
     rows = view_rows(opened(context, workspace), what, (first, last), symbol, experiment)
     brief = VIEWS[what].brief if style is Format.TABLE else ()
     print_rows(rows.select(brief) if brief else rows, style)
+
+
+@app.command()
+def backfill(
+    context: typer.Context,
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="Names or hashes, as `show sources` lists them."),
+    ],
+    style: FormatOption = Format.TABLE,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Count stored capital flow from its dates, however late it was captured.
+
+    Only for history that was fetched for the whole list. Flow that was fetched for a name because
+    it had come to lead the list would reward tomorrow's leaders.
+    """
+    from rainier_ab.market.backfills import declare_stored
+
+    print_rows(declare_stored(opened(context, workspace).store, sources), style)
+    say("These rows now count from their dates. Rows ingested later count from their capture.")
 
 
 @app.command()

@@ -20,6 +20,7 @@ _DESCRIPTIONS = {
     "flow": "Each symbol's capital-flow directions.",
     "series": "Outside series, such as VIX, with the day on which each value was published.",
     "documents": "News and notes, with the day on which each became known.",
+    "actions": "Splits, dividends, spin-offs, renames and delistings.",
 }
 _DAY = pa.schema({"day_hash": pa.string(), "rows": pa.int64(), "sources": pa.string()})
 

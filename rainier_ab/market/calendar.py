@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from rainier_ab.arrays import Dates
+from rainier_ab.arrays import Dates, Ints
 from rainier_ab.errors import RainierError
 from rainier_ab.market.timetable import Timetable, timetable
 from rainier_ab.market.window import Window
@@ -54,6 +54,14 @@ class Calendar:
 
     def closes_at(self, session: date) -> datetime:
         return self._instant(session, "closes")
+
+    def next_opens(self, window: Window) -> Ints:
+        """For each of the window's sessions, when the next one opens, in microseconds of UTC."""
+        table = self._timetable(Window(window.first, self.shift(window.last, 1)))
+        start = table.sessions.searchsorted(np.datetime64(window.first)) + 1
+        local = table.opens[start : start + len(self.sessions(window))].tolist()
+        zone = ZoneInfo(table.timezone)
+        return np.array([at.replace(tzinfo=zone).timestamp() for at in local], np.int64) * 10**6
 
     def day_known(self, instant: datetime) -> date:
         """The first day whose evening may use something that came out at `instant`.

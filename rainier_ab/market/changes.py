@@ -10,9 +10,13 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from rainier_ab.digests import digest
+from rainier_ab.market.backfills import read_backfills
 from rainier_ab.market.columns import dates
+from rainier_ab.market.flow import capture_times
 from rainier_ab.market.store import Store
 from rainier_ab.market.tables import (
+    ACTIONS,
+    BACKFILLS,
     BOOKS,
     DOCUMENTS,
     FLOW,
@@ -23,14 +27,14 @@ from rainier_ab.market.tables import (
 )
 from rainier_ab.market.window import Window
 
-DATED_TABLES = (PRICES, BOOKS, FLOW, SERIES, DOCUMENTS)
+DATED_TABLES = (PRICES, BOOKS, FLOW, SERIES, DOCUMENTS, ACTIONS)
 
 
 @dataclass(frozen=True)
 class Changes:
     revision: int
     days: Window
-    prices: Window | None
+    prices: Window | None  # The days of changed bars and actions.
     sources: list[dict[str, Any]]  # Rows of the `sources` table.
 
 
@@ -45,16 +49,29 @@ class MarketDay:
 
 def market_revision(store: Store) -> int:
     """The revision of the last change to the market data."""
-    return int(pc.max(store.read(SOURCES, columns=["revision"])["revision"]).as_py() or 0)
+    tables = (store.read(table, columns=["revision"]) for table in (SOURCES, BACKFILLS))
+    return max(int(pc.max(rows["revision"]).as_py() or 0) for rows in tables)
 
 
 def changes_since(store: Store, revision: int) -> Changes | None:
-    rows = store.read(SOURCES)
-    rows = rows.filter(pc.and_(pc.greater(rows["revision"], revision), rows["first"].is_valid()))
-    if not (sources := rows.to_pylist()):
+    """What was ingested after `revision`, and the older flow that was declared a backfill since."""
+    with store.locked():
+        rows, backfills = store.read(SOURCES), store.read(BACKFILLS)
+    rows = rows.filter(rows["first"].is_valid())
+    is_new = pc.greater(rows["revision"], revision)
+    sources = rows.filter(is_new).to_pylist()
+    declared = {row["source"]: row["revision"] for row in backfills.to_pylist()}
+    is_declared = pc.is_in(rows["source"], backfills["source"])
+    sources += [
+        row | {"added": 0, "revised": row["added"] + row["revised"], "revision": at}
+        for row in rows.filter(pc.and_not(is_declared, is_new)).to_pylist()
+        if (at := declared[row["source"]]) > revision
+    ]
+    if not sources:
         return None
-    prices = [source for source in sources if source["table"] == PRICES.name]
-    latest = max(source["revision"] for source in sources)
+    sources.sort(key=lambda source: source["revision"])
+    prices = [source for source in sources if source["table"] in (PRICES.name, ACTIONS.name)]
+    latest = max([sources[-1]["revision"], *declared.values()])
     return Changes(latest, _hull(sources), _hull(prices) if prices else None, sources)
 
 
@@ -66,6 +83,9 @@ def market_days(store: Store, window: Window) -> dict[date, MarketDay]:
         rows = current_rows(table, store.read(table, window.first, window.last, revision))
         if not len(rows):
             continue
+        if table is FLOW and (backfills := read_backfills(store, revision)):
+            at = rows.column_names.index("captured_at")
+            rows = rows.set_column(at, "captured_at", capture_times(rows, backfills))
         content = rows.drop_columns(["source", "revision"]).to_pandas(
             date_as_object=False, integer_object_nulls=False, strings_to_categorical=True
         )

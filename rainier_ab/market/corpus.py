@@ -106,8 +106,8 @@ class Corpus:
 
     @cached_property
     def hash(self) -> str:
-        """Covers all of this content and nothing else: not files, revisions or capture times."""
-        arrays = [self.sessions.view(np.int64), self.flow.key, self.flow.direction, *self.bars]
+        """Covers all of this content and nothing else: not files, revisions or times of day."""
+        arrays = [self.sessions.view(np.int64), *self.flow.content, *self.bars]
         words: list[object] = [self.calendar.name, self.benchmark, self.first, self.symbols]
         for book in (self.top, self.bottom):
             arrays += [book.starts, book.age, book.name, book.rank, book.change]
@@ -153,7 +153,7 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
         bars=lay_out_bars(history.prices, symbols, sessions),
         top=top,
         bottom=book_as_of(books, "bottom100", sessions, first_book),
-        flow=flow_as_of(history.flow, symbols, listed, days),
+        flow=flow_as_of(history.flow, history.backfills, calendar, symbols, listed, days),
         series=_series(history.series, scope, days.last),
         documents=_documents(history.documents, Window(since, days.last)),
     )

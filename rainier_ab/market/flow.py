@@ -1,16 +1,24 @@
-"""Each symbol's daily capital-flow directions."""
+"""Each symbol's daily capital-flow directions, as they were known on each evening.
 
-from collections.abc import Sequence
+A row counts on an evening if it was captured before the next session's open. With no capture time,
+or from a source that was declared a backfill, it counts from its date.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rainier_ab.arrays import Dates, Floats, Ints
+from rainier_ab.arrays import Dates, Flags, Floats, Ints
+from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import codes, dates, equals, instants, is_last_of_run
-from rainier_ab.market.history import FLOW_ROWS_KNOWN
 from rainier_ab.market.window import Window
 
+FLOW_ROWS_KNOWN = 5
 DIRECTIONS = ("+", "-")
 INFLOW = DIRECTIONS.index("+")
 _DAYS_A_SYMBOL = 1 << 20
@@ -18,58 +26,159 @@ _DAYS_A_SYMBOL = 1 << 20
 
 @dataclass(frozen=True)
 class Flow:
-    """One row for each symbol and date, in that order."""
+    """Rows by symbol and date. A date has a further row for each late change of its direction."""
 
     key: Ints
     direction: Ints  # A position in DIRECTIONS, or -1 for neither.
+    delay: Ints  # Calendar days from the row's date to the evening from which it counts.
+    # The keys with no capture in time, even if the capture came after the window. So this is for
+    # warnings only: it is not part of what was known.
+    missed: Ints
+
+    @property
+    def content(self) -> list[Ints]:
+        """What was known when, for the corpus's hash."""
+        return [self.key, self.direction, *([self.delay] if self.delay.any() else [])]
 
     def age(self, symbol: Ints, day: Dates) -> Floats:
-        """Calendar days from each symbol's latest row up to `day`. NaN where it has none."""
+        """Calendar days from each symbol's latest row known on `day`. NaN where it has none."""
         wanted = _key(symbol, day)
-        latest = np.append(self.key, -1)[self._latest(wanted)]
+        latest = np.append(self.key, -1)[next(self._latest_rows(wanted))]
         return np.where(latest // _DAYS_A_SYMBOL == symbol, wanted - latest, np.nan)
 
     def inflow_streak(self, symbol: Ints, day: Dates) -> Ints:
-        """How many of each symbol's five latest rows up to `day` are inflows, without a break."""
-        latest = self._latest(_key(symbol, day))
-        streak = np.zeros(len(symbol), np.int64)
-        alive = np.flatnonzero(latest >= 0)
-        for back in range(FLOW_ROWS_KNOWN):
-            alive = alive[latest[alive] >= back]
-            row = latest[alive] - back
-            is_own = self.key[row] // _DAYS_A_SYMBOL == symbol[alive]
-            alive = alive[is_own & (self.direction[row] == INFLOW)]
-            streak[alive] += 1
+        """How many of each symbol's five latest rows known on `day` are inflows, with no break."""
+        streak, is_alive = np.zeros(len(symbol), np.int64), np.ones(len(symbol), bool)
+        for row in self._latest_rows(_key(symbol, day)):
+            alive = np.flatnonzero(is_alive := is_alive & (row >= 0))
+            is_own = self.key[row[alive]] // _DAYS_A_SYMBOL == symbol[alive]
+            is_alive[alive] = is_own & (self.direction[row[alive]] == INFLOW)
+            streak += is_alive
         return streak
 
-    def _latest(self, wanted: Ints) -> Ints:
-        # Searching in order stays within the processor's cache, which pays for the sort.
-        order, latest = np.argsort(wanted), np.empty(len(wanted), np.int64)
-        latest[order] = np.searchsorted(self.key, wanted[order], side="right") - 1
-        return latest
+    def late_share(self, window: Window) -> float:
+        """Of the symbols' dates within `window`, the share that was captured too late."""
+        if not (late := _count_within(self.missed, window)):
+            return 0.0
+        return late / (late + _count_within(self.key[self.delay == 0], window))
+
+    def _latest_rows(self, wanted: Ints) -> Iterator[Ints]:
+        """The latest row known by each key, then the one before it, and so on. Below 0 is none."""
+        if not self.delay.any():
+            latest = _last_up_to(self.key, wanted)
+            return (latest - back for back in range(FLOW_ROWS_KNOWN))
+        known, rows = self._arrivals
+        arrival = _last_up_to(known, wanted)
+        return (each[arrival + 1] for each in rows)
+
+    @cached_property
+    def _arrivals(self) -> tuple[Ints, list[Ints]]:
+        """The keys in order of becoming known, and the five latest rows after each, from none."""
+        known = self.key + self.delay
+        order = np.argsort(known, kind="stable")
+        key, row, latest = np.append(self.key, -1), np.append(-1, order), []
+        for _ in range(FLOW_ROWS_KNOWN):
+            # The later of the newcomer and the holder takes this place, and the other moves down
+            # to the next, unless they are of one date.
+            latest.append(np.maximum.accumulate(row))
+            holder = np.append(-1, latest[-1][:-1])
+            row = np.where(key[row] == key[holder], -1, np.minimum(row, holder))
+        return known[order], latest
 
 
-def flow_as_of(flow: pa.Table, symbols: Sequence[str], listed: Ints, window: Window) -> Flow:
-    """The rows of the `listed` symbols that are known on some day of the window.
+def flow_as_of(
+    flow: pa.Table,
+    backfills: Collection[str],
+    calendar: Calendar,
+    symbols: Sequence[str],
+    listed: Ints,
+    window: Window,
+) -> Flow:
+    """The rows of the `listed` symbols that are known on some evening of the window.
 
-    A date that was captured more than once counts once, as last captured.
+    A date that was captured more than once counts as last captured, among the captures known.
     """
     symbol, day = codes(flow["symbol"], symbols), dates(flow["flow_date"])
-    is_known = equals(flow["period_type"], "daily") & (day <= np.datetime64(window.last))
-    row = np.flatnonzero(is_known & np.isin(symbol, listed, kind="table"))
+    is_dated = equals(flow["period_type"], "daily") & (day <= np.datetime64(window.last))
+    row = np.flatnonzero(is_dated & np.isin(symbol, listed, kind="table"))
+    if not len(row):
+        return Flow(row, row, row, row)
     key = _key(symbol[row], day[row])
     # Rows come nearly in order of date. Grouped by symbol, they leave the second sort little to do.
     order = np.argsort(symbol[row].astype(np.min_scalar_type(len(symbols))), kind="stable")
     order = order[np.argsort(key[order], kind="stable")]
     row, key = row[order], key[order]
-    if not (is_last := is_last_of_run(key)).all():
-        row = row[np.lexsort((instants(flow["captured_at"])[row], key))]
-        row, key = row[is_last], key[is_last]
+    if not is_last_of_run(key).all():
+        captured = instants(flow["captured_at"])
+        row = row[np.lexsort((captured[row], key))]
+        is_current = is_last_of_run(key) | is_last_of_run(captured[row])
+        row, key = row[is_current], key[is_current]
 
-    first_keys = _key(np.arange(len(symbols)), np.array(window.first, "datetime64[D]"))
-    oldest_known = np.searchsorted(key, first_keys, side="right") - FLOW_ROWS_KNOWN
-    kept = np.arange(len(key)) >= oldest_known[symbol[row]]
-    return Flow(key[kept], codes(flow["capital_flow_direction"], DIRECTIONS)[row[kept]])
+    delay = _delays(day, instants(capture_times(flow, backfills)), calendar, window)[row]
+    direction = codes(flow["capital_flow_direction"], DIRECTIONS)[row]
+    missed = np.zeros(0, np.int64)
+    if delay.any() or not is_last_of_run(key).all():
+        is_first = np.roll(is_last_of_run(key), 1)
+        missed = key[is_first][np.minimum.reduceat(delay, np.flatnonzero(is_first)) > 0]
+        inside = np.flatnonzero(day[row] + delay <= np.datetime64(window.last))
+        news = inside[_news(key[inside], delay[inside], direction[inside])]
+        key, delay, direction = key[news], delay[news], direction[news]
+
+    kept = key >= _oldest_known(key[delay == 0], len(symbols), window.first)[key // _DAYS_A_SYMBOL]
+    return Flow(key[kept], direction[kept], delay[kept], missed)
+
+
+def is_known(flow: pa.Table, backfills: Collection[str], calendar: Calendar, day: date) -> Flags:
+    """Which rows count on the evening of `day`."""
+    next_open = calendar.next_opens(Window(calendar.shift(day, -1), day))[-1]
+    is_captured: Flags = instants(capture_times(flow, backfills)) < next_open
+    return is_captured & (dates(flow["flow_date"]) <= np.datetime64(day))
+
+
+def capture_times(flow: pa.Table, backfills: Collection[str]) -> pa.ChunkedArray:
+    """When each row was captured. A backfill's rows have no such time."""
+    if not backfills:
+        return flow["captured_at"]
+    return pc.if_else(pc.is_in(flow["source"], pa.array(backfills)), None, flow["captured_at"])
+
+
+def _delays(day: Dates, captured: Ints, calendar: Calendar, window: Window) -> Ints:
+    """Days from each date to its first evening. 0 if no evening of the window went without it."""
+    sessions, next_opens = calendar.sessions(window), calendar.next_opens(window)
+    deadlines = next_opens[sessions.searchsorted(np.arange(sessions[0], sessions[-1] + 1))]
+    late = np.flatnonzero(captured >= deadlines.take((day - sessions[0]).view(int), mode="clip"))
+    evenings, delay = np.append(sessions, sessions[-1] + 1), np.zeros(len(day), np.int64)
+    delay[late] = evenings[next_opens.searchsorted(captured[late], "right")] - day[late]
+    return delay
+
+
+def _news(key: Ints, delay: Ints, direction: Ints) -> Ints:
+    """Of captures in order of key and time, those that changed what was known."""
+    # A capture never counts if a later one of its date is known as soon.
+    known = np.cumsum(np.roll(is_last_of_run(key), 1)) * _DAYS_A_SYMBOL + delay
+    counts = np.flatnonzero(is_last_of_run(np.minimum.accumulate(known[::-1])[::-1]))
+    changes = np.roll(is_last_of_run(key[counts]) | is_last_of_run(direction[counts]), 1)
+    return counts[changes]
+
+
+def _oldest_known(on_time: Ints, count: int, first: date) -> Ints:
+    """For each symbol, a key below which no row is among its five latest from `first` on."""
+    first_keys = _key(np.arange(count), np.array(first, "datetime64[D]"))
+    oldest = np.searchsorted(on_time, first_keys, side="right") - FLOW_ROWS_KNOWN
+    keys: Ints = np.append(on_time, -1)[oldest.clip(-1)]
+    return keys
+
+
+def _count_within(key: Ints, window: Window) -> int:
+    day = (key % _DAYS_A_SYMBOL - _DAYS_A_SYMBOL // 2).view("datetime64[D]")
+    return int(np.sum((day >= np.datetime64(window.first)) & (day <= np.datetime64(window.last))))
+
+
+def _last_up_to(keys: Ints, wanted: Ints) -> Ints:
+    # Searching in order stays within the processor's cache, which pays for the sort.
+    order, last = np.argsort(wanted), np.empty(len(wanted), np.int64)
+    last[order] = np.searchsorted(keys, wanted[order], side="right") - 1
+    return last
 
 
 def _key(symbol: Ints, day: Dates) -> Ints:

@@ -6,14 +6,15 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rainier_ab.market.backfills import read_backfills
 from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.flow import FLOW_ROWS_KNOWN, is_known
 from rainier_ab.market.store import Store
 from rainier_ab.market.tables import BOOKS, DOCUMENTS, FLOW, PRICES, RANKING_TYPES, SERIES
 from rainier_ab.market.window import Window
 
 # Enough for six months of bars, and for a 200-bar mean of a benchmark that misses some days.
 WARM_UP_SESSIONS = 260
-FLOW_ROWS_KNOWN = 5
 
 _PRICE_COLUMNS = ["symbol", "date", "open", "high", "low", "close", "volume"]
 _BOOK_COLUMNS = [n for n in BOOKS.stored_schema.names if n not in ("capture_session", "source")]
@@ -45,6 +46,7 @@ class History:
     flow: pa.Table = field(default_factory=FLOW.stored_schema.empty_table)
     series: pa.Table = field(default_factory=SERIES.stored_schema.empty_table)
     documents: pa.Table = field(default_factory=DOCUMENTS.stored_schema.empty_table)
+    backfills: frozenset[str] = frozenset()  # The sources whose flow counts from its dates.
 
 
 def read_history(
@@ -72,10 +74,14 @@ def read_history(
     books = store.read(BOOKS, since, window.last, revision, _BOOK_COLUMNS)
     if _starts_before(store.extent(BOOKS), since) and not _has_both_books(books, first):
         books = store.read(BOOKS, None, window.last, revision, _BOOK_COLUMNS)
-    flow = store.read(FLOW, since, window.last, revision, _FLOW_COLUMNS)
-    if _starts_before(store.extent(FLOW), since) and not _has_flow(flow, books, first):
-        flow = store.read(FLOW, None, window.last, revision, _FLOW_COLUMNS)
-    return replace(history, books=books, flow=flow)
+    backfills = read_backfills(store, revision)
+    columns = FLOW.schema.names if backfills else _FLOW_COLUMNS
+    flow = store.read(FLOW, since, window.last, revision, columns)
+    if _starts_before(store.extent(FLOW), since):
+        known = flow.filter(is_known(flow, backfills, calendar, first))
+        if not _has_flow(known, books):
+            flow = store.read(FLOW, None, window.last, revision, columns)
+    return replace(history, books=books, flow=flow, backfills=backfills)
 
 
 def _starts_before(extent: Window | None, day: date | None) -> bool:
@@ -87,10 +93,10 @@ def _has_both_books(books: pa.Table, day: date) -> bool:
     return set(RANKING_TYPES) <= set(books["ranking_type"].filter(known).unique().to_pylist())
 
 
-def _has_flow(flow: pa.Table, books: pa.Table, day: date) -> bool:
-    """Whether every listed name has all the rows that are known on `day`."""
-    known = pc.and_(pc.less_equal(flow["flow_date"], day), pc.equal(flow["period_type"], "daily"))
-    counts = flow.filter(known).group_by("symbol").aggregate([("flow_date", "count_distinct")])
+def _has_flow(known: pa.Table, books: pa.Table) -> bool:
+    """Whether every listed name has as many rows as can count."""
+    daily = known.filter(pc.equal(known["period_type"], "daily"))
+    counts = daily.group_by("symbol").aggregate([("flow_date", "count_distinct")])
     enough = pc.greater_equal(counts["flow_date_count_distinct"], FLOW_ROWS_KNOWN)
     listed = books["symbol"].filter(pc.equal(books["ranking_type"], "top100")).unique()
     return set(listed.to_pylist()) <= set(counts["symbol"].filter(enough).to_pylist())

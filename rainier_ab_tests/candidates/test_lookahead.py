@@ -1,6 +1,8 @@
-from datetime import date
+from dataclasses import replace
+from datetime import date, timedelta
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 
 import rainier_ab as ab
@@ -58,4 +60,19 @@ def listed_today(corpus, scores):
 def test_a_candidate_that_cheats_is_caught_by_both_changes(small_template, score, cheats):
     candidate = scored_by(lambda corpus: listed_today(corpus, score(corpus.bars.close)))
     leaks = find_lookahead(candidate, small_template.history(WINDOW, Scope()), WINDOW, DAYS)
+    assert {leak.split()[0] for leak in leaks} == ({"cutting", "scrambling"} if cheats else set())
+
+
+@pytest.mark.parametrize("cheats", [False, True])
+def test_a_candidate_that_reads_flow_before_its_capture_is_caught(small_template, cheats):
+    def score(corpus):
+        flow = replace(corpus.flow, delay=corpus.flow.delay * (not cheats))
+        symbol, session = np.indices(corpus.bars.close.shape).reshape(2, -1)
+        streak = flow.inflow_streak(symbol, corpus.sessions[session])
+        return listed_today(corpus, streak.reshape(corpus.bars.close.shape))
+
+    history = small_template.history(WINDOW, Scope())
+    late = pc.add(history.flow["captured_at"], timedelta(7))
+    flow = history.flow.drop_columns("captured_at").append_column("captured_at", late)
+    leaks = find_lookahead(scored_by(score), replace(history, flow=flow), WINDOW, DAYS)
     assert {leak.split()[0] for leak in leaks} == ({"cutting", "scrambling"} if cheats else set())

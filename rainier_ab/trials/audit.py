@@ -1,7 +1,8 @@
 """Computing a past run again, to see whether it matches."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from rainier_ab.trials.plan import Period, Plan, place
 from rainier_ab.trials.registry import find_rows
 from rainier_ab.trials.results import deflate
 from rainier_ab.trials.run_card import RunCard, card_path, library_versions, read_card
+from rainier_ab.trials.scoring_version import SCORING_VERSION, changes_after
 from rainier_ab.trials.shadow.paper import Cohort, PaperEvaluator
 from rainier_ab.trials.shadow.verdicts import shadow_verdicts
 from rainier_ab.trials.shadow.watches import watch_after
@@ -57,18 +59,16 @@ def replay_run(workspace: Workspace, run_id: str) -> Replayed:
     judged = {name: value for name, value in (card.judgement or {}).items() if name != "train_run"}
     then = _figures(card.scorecards, judged)
     now = _figures(deflate(cards, card.best_sharpe_by_luck), judgement)
+    if card.scoring_version != SCORING_VERSION:
+        # Another version hashes the same data otherwise, and may give figures that are new.
+        then = {name: it for name, it in then.items() if not _is_about_hashes(name)}
+        now = {name: now.get(name) for name in then}
     differences = [
         f"{name}: was {then.get(name)}, is {now.get(name)}"
-        for name in then | now
+        for name in sorted(then | now, key=_is_detail)
         if not _agree(then.get(name), now.get(name))
     ]
-    tools_then = card.versions | {"evaluator_sha": card.evaluator_sha}
-    tools_now = library_versions() | {"evaluator_sha": cards[0].evaluator_sha}
-    notes = [
-        f"{name} was {was}, and is {tools_now.get(name)}."
-        for name, was in tools_then.items()
-        if tools_now.get(name) != was
-    ]
+    notes = list(_why(card, cards[0].evaluator_sha))
     return Replayed(
         run_id=card.run_id,
         matches=not differences,
@@ -79,6 +79,30 @@ def replay_run(workspace: Workspace, run_id: str) -> Replayed:
         data_revision=card.data_revision,
         sources=_sources(workspace, card),
     )
+
+
+def _why(card: RunCard, evaluator_sha: str) -> Iterator[str]:
+    """What has changed since the run, besides the data."""
+    if card.scoring_version != SCORING_VERSION:
+        yield (
+            f"It was scored by version {card.scoring_version} of the scoring rules, and its stored "
+            f"numbers stay as they are. This release has version {SCORING_VERSION}."
+        )
+        yield from (f"Since then: {rule}" for rule in changes_after(card.scoring_version))
+    elif card.evaluator_sha != evaluator_sha:
+        yield "The code of your own rewards or type has changed since."
+    for name, was in card.versions.items():
+        if (now := library_versions().get(name)) != was:
+            yield f"{name} was {was}, and is {now}."
+
+
+def _is_about_hashes(name: str) -> bool:
+    return name.endswith("corpus_hash") or name.startswith("judgement.corpora")
+
+
+def _is_detail(name: str) -> bool:
+    """Verdicts and whole rewards are told first."""
+    return not re.fullmatch(r"[^.]+\.rewards\..*|.*\.verdict", name)
 
 
 def _sources(workspace: Workspace, card: RunCard) -> list[str]:

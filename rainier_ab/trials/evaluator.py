@@ -19,8 +19,8 @@ from rainier_ab.scoring.rewards import Measure, rests_on_holds
 from rainier_ab.scoring.scorecard import Benchmark, FoldScore, Moments, Rewards, Scorecard
 from rainier_ab.scoring.windows import Span, days_of, walk_forward
 from rainier_ab.trials.experiment import Experiment
-from rainier_ab.trials.fingerprint import evaluator_sha
 from rainier_ab.trials.plan import Period
+from rainier_ab.trials.scoring_version import evaluator_sha
 from rainier_ab.workspace import Workspace
 
 

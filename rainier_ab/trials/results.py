@@ -17,6 +17,7 @@ from rainier_ab.trials.ledger import Ledger
 from rainier_ab.trials.plan import Plan
 from rainier_ab.trials.registry import Row, append_rows, find_rows, score_rows
 from rainier_ab.trials.run_card import RunCard, card_path, library_versions, market_settings
+from rainier_ab.trials.scoring_version import SCORING_VERSION
 from rainier_ab.trials.verdict import SEED
 from rainier_ab.workspace import Workspace
 
@@ -108,6 +109,7 @@ def record(
                 corpus_hash=first.corpus_hash,
                 data_revision=evaluator.corpus.revision,
                 evaluator_sha=first.evaluator_sha,
+                scoring_version=SCORING_VERSION,
                 versions=library_versions(),
                 seeds={"statistics": SEED},
                 n_trials=n_trials,

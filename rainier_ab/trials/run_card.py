@@ -36,6 +36,7 @@ class RunCard(BaseModel, frozen=True):
     corpus_hash: str
     data_revision: int
     evaluator_sha: str
+    scoring_version: int = 1  # Cards of the first version did not state it.
     versions: dict[str, str]
     seeds: dict[str, int]
     n_trials: int

@@ -11,9 +11,9 @@ from rainier_ab.market.store import Store
 from rainier_ab.market.suspects import confirmed_moves
 from rainier_ab.market.window import Window
 from rainier_ab.trials.experiment import Experiment
-from rainier_ab.trials.fingerprint import evaluator_sha
 from rainier_ab.trials.registry import Row, find_rows
 from rainier_ab.trials.run_card import market_settings, read_card
+from rainier_ab.trials.scoring_version import evaluator_sha
 from rainier_ab.trials.shadow.attempts import Attempt
 from rainier_ab.trials.shadow.decisions import paper_scope
 from rainier_ab.trials.verdict import Verdict
@@ -91,7 +91,7 @@ def _route(workspace: Workspace, experiment: Experiment, rows: list[Row]) -> Sta
     row = next((row for row in reversed(alike) if _is_current(workspace, experiment, row)), None)
     if row is None:
         return Standing(
-            rows[-1], f"The data or the scoring code was revised after the verdict. {again}"
+            rows[-1], f"The data or the scoring rules were revised after the verdict. {again}"
         )
     verdict = verdict_of(row)
     if verdict.verdict != "promote":

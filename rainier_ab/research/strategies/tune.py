@@ -14,10 +14,11 @@ from rainier_ab.research.strategies.stress import Stress, stress
 from rainier_ab.research.strategies.study import TUNE, Study, design_of
 from rainier_ab.research.strategies.tuning_plan import TuningPlan
 from rainier_ab.research.strategies.walk_forward import WalkForward, tune_walk_forward
+from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.windows import days_of
-from rainier_ab.trials.fingerprint import package_sha
 from rainier_ab.trials.ledger import Ledger
 from rainier_ab.trials.registry import append_rows, as_json
+from rainier_ab.trials.scoring_version import scoring_sha
 
 
 @dataclass(frozen=True)
@@ -88,12 +89,13 @@ def _record(study: Study, plan: TuningPlan, tuning: Tuning) -> None:
         "plan": plan,
         "stress": tuning.stress,
     }
+    sha = scoring_sha(part.function for part in find_reward(plan.objective).parts)
     with store.transaction() as transaction:
         ledger = Ledger(store)
         ledger.enter(transaction, "reveal", name, design, TUNE, days_of(study.corpus, study.span))
         is_new = design.hash not in ledger.definitions
         row = {
-            "row_id": digest(design.hash, tuning.corpus_hash, package_sha()),
+            "row_id": digest(design.hash, tuning.corpus_hash, sha),
             "kind": TUNE,
             "experiment_id": name,
             "candidate_id": study.name,
@@ -104,7 +106,7 @@ def _record(study: Study, plan: TuningPlan, tuning: Tuning) -> None:
             "window": tuning.window,
             "cost_bps": cost_bps,
             "corpus_hash": tuning.corpus_hash,
-            "evaluator_sha": package_sha(),
+            "evaluator_sha": sha,
             "n_challengers": walked.distinct_settings,
             "n_trials": ledger.trial_count() + is_new * max(1, walked.distinct_settings),
             "primary": "log_wealth",

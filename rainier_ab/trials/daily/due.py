@@ -9,8 +9,8 @@ from rainier_ab.market.window import Window
 from rainier_ab.trials.daily.outcome_table import LONGEST_HOLD
 from rainier_ab.trials.daily.outcomes import outcome_days
 from rainier_ab.trials.daily.seals import Seals
-from rainier_ab.trials.fingerprint import evaluator_sha
 from rainier_ab.trials.plan import Plan
+from rainier_ab.trials.scoring_version import evaluator_sha
 from rainier_ab.trials.shadow.decisions import final_decisions
 from rainier_ab.workspace import Workspace
 

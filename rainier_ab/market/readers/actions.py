@@ -58,7 +58,7 @@ def read_actions(sheet: Sheet, calendar: Calendar) -> Batch:
     sheet = with_symbols(sheet.keep(positions(whole, whole) == np.arange(len(sheet))))
     if "ex_date" in sheet:
         sheet = sheet.having("date", sheet["ex_date"])
-    sheet = sheet.having("date", read_days(sheet))
+    sheet = sheet.having("date", read_days(sheet, calendar))
     if "action" in sheet:
         cells = [_filled(sheet[name]) for name in _VALUE_FIELDS]
         rows = _listed(sheet.having("value", pc.coalesce(*cells)))

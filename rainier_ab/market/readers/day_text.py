@@ -45,12 +45,14 @@ class Written(NamedTuple):
 
     days: dict[str, date]
     clock: time | None = None
+    is_day_first: bool = False  # By custom, as 03.04.2025 is, unless something says otherwise.
 
 
 @lru_cache(maxsize=1 << 16)
 def read_written(cell: str) -> Written:
     text = unicodedata.normalize("NFKC", cell[:100]).strip(" \t\"'").upper()
-    if re.fullmatch(r"\d{5}([.,]\d+)?|\d{9,13}(\.0)?", text):
+    text = re.sub(r"^((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d[0-5]\d(?:[0-5]\d)?)$", r"\1T\2", text)
+    if re.fullmatch(r"\d{5}([.,]\d+)?|\d{9,19}(\.\d+)?", text):
         return _counted(float(text.replace(",", ".")))
     with suppress(ValueError):
         if re.match(r"\d{4}-?\d\d-?\d\d[T ]\d", text):
@@ -72,7 +74,8 @@ def read_written(cell: str) -> Written:
                 days[order] = date(year + century, month, day)
     if not days:
         raise ValueError(NOT_A_DATE)
-    return _certain(days["any"], clock) if "any" in days else Written(days, clock)
+    is_dotted = bool(re.search(r"\. ?\d{4}", text))
+    return _certain(days["any"], clock) if "any" in days else Written(days, clock, is_dotted)
 
 
 def _certain(day: date, clock: time | None) -> Written:
@@ -80,12 +83,14 @@ def _certain(day: date, clock: time | None) -> Written:
 
 
 def _counted(count: float) -> Written:
-    """A spreadsheet's serial day, or seconds or milliseconds since 1970."""
+    """A spreadsheet's serial day, or Unix time in any unit from seconds to nanoseconds."""
     if count < 1e5:
         start = datetime.combine(_SPREADSHEET_EPOCH, time())
         moment = start + timedelta(seconds=round(count * 86400))
         return _certain(moment.date(), moment.time() if count % 1 else None)
-    moment = datetime.fromtimestamp(count / 1000 if count > 1e10 else count, UTC)
+    while count > 1e10:
+        count /= 1000
+    moment = datetime.fromtimestamp(round(count, 3), UTC)
     return _certain(moment.date(), moment.timetz())
 
 
@@ -118,8 +123,6 @@ def _readings(text: str) -> dict[str, tuple[int, int, int]]:
     first, second, third = numbers
     if len(digits[0]) == 4:
         return {"any": (first, second, third)}
-    if "." in text and len(digits[2]) == 4 and second <= 12:
-        return {"dmy": (third, second, first)}
     readings = {"dmy": (third, second, first), "mdy": (third, first, second)}
     if len(digits[0]) == len(digits[2]) == 2:
         readings["ymd"] = first, second, third

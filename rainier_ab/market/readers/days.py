@@ -1,8 +1,9 @@
 """Columns of dates and times. One source has one order of day, month and year."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -10,34 +11,55 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rainier_ab.arrays import Dates
 from rainier_ab.market.calendar import FIRST_YEAR, LAST_YEAR, Calendar
+from rainier_ab.market.columns import dates
 from rainier_ab.market.readers.day_text import NOT_A_DATE, Written, read_written
-from rainier_ab.market.readers.headings import plain
 from rainier_ab.market.readers.sheet import Sheet
+from rainier_ab.market.readers.stamps import read_stamp
 from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.market.window import Window
 
 Moment = tuple[date, time | None]
-SUNDAY = 6
+END_OF_DAY = time(23, 59, 59)
+WEEKDAYS = 5
 
 
-def read_days(sheet: Sheet, name: str = "date") -> pa.Array:
-    """Each cell's own calendar day, whatever its time and offset."""
-    column, days = sheet[name], None
+def read_days(sheet: Sheet, calendar: Calendar, is_strict: bool = True) -> pa.Array:
+    """The exchange's day that each date means. If strict, one that cannot be told is refused."""
+    name, column, days = "date", sheet["date"], None
     if column.type == pa.string() or pa.types.is_date(column.type):
         with suppress(pa.ArrowInvalid):
             days = column.cast(pa.date32())
     if days is None:
-        moments = _moments(sheet, name)
-        shift = timedelta(_is_utc_midnight_shown_locally(sheet, name, list(moments.values())))
-        days = _each(sheet, name, moments, lambda day, _: day + shift, pa.date32())
+        days = _session_days(sheet, name, calendar, is_strict)
     number = np.asarray(days.cast(pa.int32()).fill_null(-(2**31)))
     first, last = np.array([f"{FIRST_YEAR}-01-01", f"{LAST_YEAR}-12-31"], "M8[D]").view(np.int64)
     sheet.require(name, (number < first) | (number > last), NOT_A_DATE)
     return days
 
 
+def require_sessions(sheet: Sheet, column: pa.ChunkedArray, calendar: Calendar) -> None:
+    """Refuse days that fit the calendar only if all are moved by one, as Sunday to Thursday do."""
+    days = dates(column.unique())
+    if len(np.unique(days.view(np.int64) % 7)) < WEEKDAYS:
+        return
+    shut = _count_shut(days, calendar)
+    for shift, fault in ((1, "early"), (-1, "late")):
+        if shut > len(days) / 10 and 4 * _count_shut(days + shift, calendar) < shut:
+            raise sheet.error(
+                None,
+                f"the dates look a day {fault}, as when they are taken in another time zone: "
+                f"{calendar.name} was shut on {shut:,} of the {len(days):,} days. Export the "
+                "exchange's own dates, or check `calendar` in rainier.yaml.",
+            )
+
+
 def read_instants(sheet: Sheet, name: str, calendar: Calendar) -> pa.Array:
-    """Instants, or nulls. One with no offset is in the exchange's time zone."""
+    """Instants, or nulls. One with no offset is in the exchange's time zone.
+
+    A bare date is its day's end, since nothing shows that it was any earlier.
+    """
     column = sheet[name]
     if column.type == pa.string() or getattr(column.type, "tz", None):
         with suppress(pa.ArrowInvalid):
@@ -45,33 +67,30 @@ def read_instants(sheet: Sheet, name: str, calendar: Calendar) -> pa.Array:
     zone = ZoneInfo(calendar.timezone)
 
     def instant(day: date, clock: time | None) -> datetime:
-        return datetime.combine(day, clock or time(), (clock and clock.tzinfo) or zone)
+        if clock is None or (clock == time() and not clock.tzinfo):
+            clock = END_OF_DAY
+        return datetime.combine(day, clock, clock.tzinfo or zone)
 
-    return _each(sheet, name, _moments(sheet, name), instant, TIMESTAMP)
+    return _each(sheet, name, instant, TIMESTAMP)
 
 
 def read_days_known(sheet: Sheet, name: str, calendar: Calendar) -> pa.Array:
     """The first day on whose evening each publication was known, or null for an empty cell."""
-    is_utc = name in sheet and plain(sheet.cells.column_names[sheet.fields[name]]).endswith("utc")
 
     def known(day: date, clock: time | None) -> date:
         if clock is None or clock == time():
             return day
-        zone = clock.tzinfo or (UTC if is_utc else ZoneInfo(calendar.timezone))
-        instant = datetime.combine(day, clock, zone)
+        instant = datetime.combine(day, clock, clock.tzinfo or ZoneInfo(calendar.timezone))
         # Midnight is how programs write a bare date, so it never moves to the day before.
         return max(calendar.day_known(instant), day if instant.time() == time() else date.min)
 
-    return _each(sheet, name, _moments(sheet, name), known, pa.date32())
+    return _each(sheet, name, known, pa.date32())
 
 
 def _each(
-    sheet: Sheet,
-    name: str,
-    moments: dict[Any, Moment],
-    convert: Callable[[date, time | None], object],
-    kind: pa.DataType,
+    sheet: Sheet, name: str, convert: Callable[[date, time | None], object], kind: pa.DataType
 ) -> pa.Array:
+    moments = _moments(sheet, name)
     return sheet.mapped(
         name, lambda cell: convert(*moments[cell]) if cell in moments else None, kind
     )
@@ -87,7 +106,12 @@ def _moments(sheet: Sheet, name: str) -> dict[Any, Moment]:
 
     sheet.mapped(name, read, pa.null())
     order = _order(sheet, name, cells)
-    return {cell: (written.days[order], written.clock) for cell, written in cells.items()}
+    is_utc = bool(cells and re.search("(?i)utc|gmt", sheet.heading(name)))
+
+    def zoned(clock: time | None) -> time | None:
+        return clock.replace(tzinfo=UTC) if is_utc and clock and not clock.tzinfo else clock
+
+    return {cell: (written.days[order], zoned(written.clock)) for cell, written in cells.items()}
 
 
 def _order(sheet: Sheet, name: str, cells: dict[Any, Written]) -> str:
@@ -99,6 +123,8 @@ def _order(sheet: Sheet, name: str, cells: dict[Any, Written]) -> str:
         if not (fitting := [order for order in orders if order in written.days]):
             refuse(cell, f"The other dates are in the order {orders[0]}. Write them all one way.")
         orders = fitting
+    if "dmy" in orders and any(written.is_day_first for written in cells.values()):
+        return "dmy"
     if len(orders) > 1 and "ymd" in orders and cells:
         # With two-digit years, mistaking days for years spreads a few weeks over decades.
         days = {order: [written.days[order] for written in cells.values()] for order in orders}
@@ -111,19 +137,31 @@ def _order(sheet: Sheet, name: str, cells: dict[Any, Written]) -> str:
     return orders[0]
 
 
-def _is_utc_midnight_shown_locally(sheet: Sheet, name: str, moments: list[Moment]) -> bool:
-    """PostgreSQL exports midnight UTC as 19:00-05 of the day before, which is a day early."""
-    instants = [datetime.combine(day, clock) for day, clock in moments if clock and clock.tzinfo]
-    if not instants or len(instants) < len(moments):
-        return False
-    for instant in instants:
-        in_utc = instant.astimezone(UTC)
-        if in_utc.time() != time() or in_utc.date() == instant.date():
-            return False
-    if all(instant.weekday() != SUNDAY for instant in instants):
-        raise sheet.error(
-            0,
-            f"every {name} is midnight UTC in another time zone, as {instants[0]} is, so it may "
-            "mean that day or the next. Export the dates in UTC, or without a time.",
+def _session_days(sheet: Sheet, name: str, calendar: Calendar, is_strict: bool) -> pa.Array:
+    """Stamps that may mean either of two days all mean the earlier, or all the later."""
+    readings = {cell: read_stamp(*each, calendar) for cell, each in _moments(sheet, name).items()}
+    days = {cell: reading.day for cell, reading in readings.items()}
+    doubts = {cell: each for cell, each in readings.items() if each.day != each.other and is_strict}
+    if doubts:
+        early, late = (
+            {cell: pick(each.day, each.other) for cell, each in doubts.items()}
+            for pick in (min, max)
         )
-    return True
+        shut = [
+            _count_shut(np.array([*each.values()], "M8[D]"), calendar) for each in (early, late)
+        ]
+        if 2 * min(shut) < max(shut):
+            days |= early if shut[0] < shut[1] else late
+        elif cell := next((cell for cell, each in doubts.items() if each.is_open), None):
+            remedy = (
+                f"That may mean the session of {early[cell]} or of {late[cell]}, depending on the "
+                f"time zone that it comes from. Write the dates without a time, or with the "
+                f"offset of the exchange ({calendar.timezone})."
+            )
+            sheet.require(name, pc.equal(sheet[name], cell).fill_null(False), remedy)
+    return sheet.mapped(name, days.get, pa.date32())
+
+
+def _count_shut(days: Dates, calendar: Calendar) -> int:
+    sessions = calendar.sessions(Window(days.min().item(), days.max().item()))
+    return len(np.setdiff1d(days, sessions))

@@ -4,7 +4,6 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +18,7 @@ from rainier_ab.digests import digest_bytes
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.batch import Batch, Options
-from rainier_ab.market.readers.file_names import symbol_in_name
+from rainier_ab.market.readers.file_names import fold_named, symbol_in_name
 from rainier_ab.market.readers.grids import NoHeaderError, read_delimited
 from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.readers.records import read_json
@@ -40,22 +39,26 @@ _NOT_DATA = re.compile(
 )
 
 
-def read_path(path: Path, calendar: Calendar, options: Options) -> Iterator[Batch]:
+def read_path(path: Path, calendar: Calendar, options: Options) -> list[Batch]:
     if not path.exists():
         raise RainierError(f"{path}: there is no such file or folder.")
     if not path.is_dir():
-        yield from _read_file(path, path.name, calendar, options)
-        return
+        return _read_file(path, path.name, calendar, options)
     found = [file for file in path.rglob("*") if file.is_symlink() or not file.is_dir()]
     names = sorted(file.relative_to(path) for file in found)
     names = [name for name in names if not any(map(_NOT_DATA.match, name.parts))]
     if not any(name.suffix.lower() in SUFFIXES for name in names):
         raise RainierError(f"{path} has no data files. They end in {', '.join(SUFFIXES)}.")
+    batches = []
     for name in track(names, f"Reading {path.name}"):
         if name.suffix.lower() in SUFFIXES:
-            yield from _read_file(path / name, name.as_posix(), calendar, options, in_folder=True)
+            batches += _read_file(path / name, name.as_posix(), calendar, options, in_folder=True)
         else:
-            yield Batch(name.as_posix(), "", notes=["Passed over: not a known type of file."])
+            batches += [
+                Batch(name.as_posix(), "", notes=["Passed over: not a known type of file."])
+            ]
+    fold_named(batches)
+    return batches
 
 
 def _read_file(

@@ -11,7 +11,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from rainier_ab.errors import RainierError
-from rainier_ab.market.readers.headings import BAR_FIELDS, field_of, find_fields
+from rainier_ab.market.readers.headings import (
+    BAR_FIELDS,
+    HOW_TO_MAP,
+    field_of,
+    find_fields,
+    mapped_headings,
+)
 from rainier_ab.market.readers.layouts import looks_like_ticker
 from rainier_ab.market.readers.sheet import Sheet
 
@@ -33,8 +39,6 @@ def read_delimited(blank: Sheet, text: str) -> Sheet:
     delimiter, at = _find_header(blank, [line[1] for line in head])
     rows = [_cells(line[1], delimiter) for line in head[: at + 3]]
     headings, start = _headings(rows, at)
-    if len(headings) > MAX_COLUMNS:
-        raise blank.error(None, f"over the limit of {MAX_COLUMNS:,} columns. Split the file.")
     while len(headings) > 1 and not headings[-1]:
         headings.pop()
     # Some programs end each row with a separator, but not the header, or the other way round.
@@ -61,12 +65,15 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _find_header(blank: Sheet, lines: list[str]) -> tuple[str, int]:
     """The separator, and the line with the most known headings."""
     best, most = None, (0, 0)
+    mapped = {each.lower(): name for name, each in mapped_headings(blank.options.columns).items()}
     for at, line in enumerate(lines):
         delimiter = max(",;\t|", key=line.count)
         cells = _cells(line, delimiter)
+        if len(cells) > MAX_COLUMNS:
+            raise blank.error(None, f"over the limit of {MAX_COLUMNS:,} columns. Split the file.")
         if len(filled := [cell for cell in cells if cell]) < 2:
             continue
-        known = {field_of(cell) for cell in filled} - {None}
+        known = {mapped.get(cell.lower()) or field_of(cell) for cell in filled} - {None}
         is_index_of_tickers = not cells[0] and all(looks_like_ticker(c.upper()) for c in filled)
         score = len(known) or int(is_index_of_tickers and not best), len(filled)
         if score[0] and score > most:
@@ -74,10 +81,12 @@ def _find_header(blank: Sheet, lines: list[str]) -> tuple[str, int]:
         if most[0] >= 4:
             break
     if best is None:
+        widest = max(lines[:10], key=lambda line: max(map(line.count, ",;\t|")))
         raise NoHeaderError(
             f"{blank.name}: none of its first {MAX_TITLE_LINES} lines is a header with a known "
-            f"column, such as date, symbol or close. It starts {lines[0]!r:.80}. Add a header, "
-            "or repeat a download that failed."
+            f"column, such as date, symbol or close. It has {widest!r:.300}. If those are "
+            f"headings, say what they hold with {HOW_TO_MAP}, as in --columns date=Tag,close=Kurs. "
+            "Otherwise add a header, or repeat a download that failed."
         )
     return best
 

@@ -2,19 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+
+from rainier_ab.errors import RainierError, unknown
 
 PRICE_FIELDS = ("open", "high", "low", "close")
 BAR_FIELDS = (*PRICE_FIELDS, "adj_close", "volume", "adj_volume")
 ACTION_FIELDS = ("split", "dividend", "special_dividend", "spin_off")
+HOW_TO_MAP = "--columns FIELD=HEADING,..."
 
 # Written as `plain` leaves them. Where a source has several for one field, the earliest counts.
 _HEADINGS = {
     "symbol": "symbol ticker tickersymbol stocksymbol symbols sym tic code stock instrument "
-    "oldsymbol oldticker symbole simbolo 代码 股票代码 コード 銘柄コード тикер",
+    "tscode oldsymbol oldticker symbole simbolo 代码 股票代码 コード 銘柄コード тикер",
     "date": "date datadate flowdate tradedate tradingdate tradingday observationdate dtyyyymmdd "
-    "day datetime timestamp datum fecha data dato päivä tarih 日期 日付 날짜 дата time",
+    "day datetime timestamp timekey windowstart "
+    "datum fecha data dato päivä tarih 日期 日付 날짜 дата time",
     "open": "open opening openprice openingprice pxopen eröffnung eröffnungskurs erster ouverture "
     "ouv apertura abertura openingskoers otwarcie 开盘 开盘价 始値 시가 открытие откр o",
     "high": "high highprice dayhigh pxhigh hoch tageshoch höchstkurs haut plushaut máximo máxima "
@@ -90,8 +94,42 @@ def field_of(heading: str) -> str | None:
     return meaning[0] if meaning else None
 
 
-def find_fields(headings: Sequence[str]) -> dict[str, int]:
-    """The position of the column that holds each field."""
+def mapped_headings(columns: str | Mapping[str, str] | None) -> dict[str, str]:
+    """The heading that `--columns` gives to each field."""
+    if isinstance(columns, Mapping):
+        pairs = [(str(name), "=", str(heading)) for name, heading in columns.items()]
+    else:
+        # A heading may have a comma in it.
+        parts = re.split(r",(?=[\w ]+=)", str(columns).rstrip(", ")) if columns else []
+        pairs = [part.partition("=") for part in parts]
+    mapped: dict[str, str] = {}
+    for name, equals, heading in pairs:
+        if not equals or not heading.strip():
+            raise RainierError(f"--columns has {name!r}. Write FIELD=HEADING, as in date=Tag.")
+        if not (field := field_of(name)):
+            problem = unknown("field", name.strip(), list(_HEADINGS))
+            raise RainierError(f"--columns takes FIELD=HEADING, with the field first: {problem}")
+        if mapped.setdefault(field, heading.strip()) != heading.strip():
+            raise RainierError(f"--columns gives {field} two headings. Keep one.")
+    return mapped
+
+
+def position_of(heading: str, headings: Sequence[str]) -> int | None:
+    """Where a heading stands: as it is written, or else in any case."""
+    exact = (at for at, each in enumerate(headings) if each == heading)
+    alike = (at for at, each in enumerate(headings) if each.strip().lower() == heading.lower())
+    return next(exact, next(alike, None))
+
+
+def find_fields(headings: Sequence[str], mapped: Mapping[str, str] | None = None) -> dict[str, int]:
+    """The position of the column that holds each field. What is `mapped` goes first."""
+    given = {name: position_of(heading, headings) for name, heading in (mapped or {}).items()}
+    found = {name: at for name, at in given.items() if at is not None}
+    others = ["mapped" if at in found.values() else each for at, each in enumerate(headings)]
+    return _known_fields(others) | found
+
+
+def _known_fields(headings: Sequence[str]) -> dict[str, int]:
     if "\0O\0H\0L\0C\0" in "\0".join(["", *headings, ""]):
         headings = [heading.lower() for heading in headings]
     known = [(meaning, at) for at, text in enumerate(headings) if (meaning := _meaning(text))]

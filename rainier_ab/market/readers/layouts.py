@@ -7,21 +7,28 @@ import numpy as np
 import pyarrow as pa
 
 from rainier_ab.market.readers.day_text import read_written
-from rainier_ab.market.readers.headings import ACTION_FIELDS, BAR_FIELDS, field_of
+from rainier_ab.market.readers.headings import ACTION_FIELDS, BAR_FIELDS, HOW_TO_MAP, field_of
 from rainier_ab.market.readers.numbers import is_blank
 from rainier_ab.market.readers.sheet import Sheet
-from rainier_ab.market.symbols import canonical_symbol, is_symbol
+from rainier_ab.market.symbols import canonical_symbol, is_in_capitals, is_symbol
 
 Columns = dict[
     str, dict[str, int]
 ]  # For each symbol, the position of the column under each heading.
 
 _PAIR = re.compile(r"""\(['"](.*)['"], ['"](.*)['"]\)""")
-_NOT_CLOSES = r"(?i)(?<![a-z])(open|high|low|volume|return|weight|dividend|signal)s?(?![a-z])"
+_NOT_CLOSES = r"(?i)(?<![a-z])(open|high|low|volume|weight|dividend|signal)s?(?![a-z])"
+_NOT_PRICES = r"(?i)(?<![a-z])(return|factor|yield|mkt[-_ .]?rf)s?(?![a-z])"
+_LOWER_CASE_TICKER = re.compile(r"(?i)\^?([a-z]{1,5}|\d+|[a-z]+usdt?|[a-z\d]+([-.=][a-z]+)+)")
+_YFINANCE_FIELDS = {"Open", "High", "Low", "Close", "Volume"}
+AS_SERIES = (
+    "To store them as outside series, give --lag DAYS, the most days that a value takes to come "
+    "out. --series NAME names them."
+)
 
 
 def looks_like_ticker(heading: str) -> bool:
-    return heading.isupper() and is_symbol(canonical_symbol(heading))
+    return is_in_capitals(heading) and is_symbol(canonical_symbol(heading))
 
 
 def long_prices(sheet: Sheet) -> Sheet | None:
@@ -29,13 +36,17 @@ def long_prices(sheet: Sheet) -> Sheet | None:
     headings = dict(enumerate(sheet.cells.column_names))
     if "symbol" in sheet and (days := {at: h for at, h in headings.items() if _is_day(h)}):
         columns = {day: {"close": at} for at, day in days.items()}
-        return _of_closes(stacked(sheet, "symbol", "date", columns))
+        return stacked(_of_closes(sheet), "symbol", "date", columns)
     if "date" not in sheet:
         return None
     del headings[sheet.fields["date"]]
     for is_field_first in (True, False):
         if columns := _by_symbol(sheet, headings, is_field_first):
-            return stacked(sheet, "date", "symbol", columns)
+            # `yfinance.download` leaves `Adj Close` out when it has adjusted the prices themselves.
+            is_download = all(map(_PAIR.fullmatch, headings.values())) and all(
+                group.keys() >= _YFINANCE_FIELDS for group in columns.values()
+            )
+            return stacked(replace(sheet, is_adjusted=is_download), "date", "symbol", columns)
     tickers = {at: heading for at, heading in headings.items() if heading}
     if not tickers or "symbol" in sheet:
         return None
@@ -43,15 +54,23 @@ def long_prices(sheet: Sheet) -> Sheet | None:
     if is_lower_case and any(map(looks_like_ticker, tickers.values())):
         # Beside tickers in capitals, `Total` or `Remarks` is none.
         for at, heading in list(tickers.items()):
-            if not heading.isupper() and not heading[0].isdigit():
+            if not is_in_capitals(heading) and not heading[0].isdigit():
                 sheet = sheet.noting(f"Passed over the column {tickers.pop(at)!r:.40}: no ticker.")
-    if all(looks_like_ticker(h.upper() if is_lower_case else h) for h in tickers.values()):
+    if all(
+        looks_like_ticker(heading) or (is_lower_case and _LOWER_CASE_TICKER.fullmatch(heading))
+        for heading in tickers.values()
+    ):
         if {"open", "high", "low"} <= sheet.fields.keys():
             return None
         if len(set(tickers.values())) < len(tickers):
             raise sheet.error(None, "two columns have the same ticker. Keep one.")
         columns = {ticker: {"close": at} for at, ticker in tickers.items()}
-        return _of_closes(stacked(sheet, "date", "symbol", columns))
+        if not all(map(is_in_capitals, columns)):
+            sheet = sheet.noting(
+                f"Read {[*columns]!s:.100} as tickers, each with its closes. If they are the "
+                f"fields of one symbol's bars, give {HOW_TO_MAP}."
+            )
+        return stacked(_of_closes(sheet), "date", "symbol", columns)
     return None
 
 
@@ -70,7 +89,8 @@ def stacked(sheet: Sheet, shared: str, label: str, columns: Columns) -> Sheet:
         kind = pieces[0].type if len({piece.type for piece in pieces}) == 1 else pa.string()
         chunks = [chunk for piece in pieces for chunk in piece.cast(kind).chunks]
         cells[name] = pa.chunked_array(chunks, kind).combine_chunks()
-    long = replace(sheet, cells=pa.table(cells), lines=np.tile(sheet.lines, len(columns)))
+    lines, options = np.tile(sheet.lines, len(columns)), replace(sheet.options, columns=None)
+    long = replace(sheet, cells=pa.table(cells), lines=lines, options=options)
     # A gap in a wide table is no row at all.
     values = [name for name in fields if field_of(name) not in ACTION_FIELDS]
     is_gap = np.logical_and.reduce([is_blank(long.cells[name]) for name in values])
@@ -88,6 +108,9 @@ def stacked(sheet: Sheet, shared: str, label: str, columns: Columns) -> Sheet:
 
 
 def _of_closes(sheet: Sheet) -> Sheet:
+    words = [sheet.path.stem, *(h for h in sheet.cells.column_names if "mkt" in h.lower())]
+    if word := re.search(_NOT_PRICES, " ".join(words)):
+        raise sheet.error(None, f"{word[0]!r} says that these are not prices. {AS_SERIES}")
     if word := re.search(_NOT_CLOSES, sheet.path.stem):
         raise sheet.error(
             None,

@@ -1,7 +1,7 @@
 """The vendor's books, capital flow and the list of stocks."""
 
 import re
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -10,21 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.columns import dates
+from rainier_ab.market.keys import row_keys
 from rainier_ab.market.readers.batch import Batch
-from rainier_ab.market.readers.days import read_days, read_instants
+from rainier_ab.market.readers.days import END_OF_DAY, read_days, read_instants
 from rainier_ab.market.readers.headings import plain
+from rainier_ab.market.readers.numbers import is_blank
 from rainier_ab.market.readers.sheet import Sheet, tidy
-from rainier_ab.market.tables import BOOKS, FLOW, LABELS, RANKING_TYPES, STOCKS, TIMESTAMP
+from rainier_ab.market.readers.stamps import read_stamp
+from rainier_ab.market.tables import BOOKS, FLOW, KEYS, LABELS, RANKING_TYPES, STOCKS, TIMESTAMP
 
 _STAMP = re.compile(
     r"(?<!\d)((?:19|20)\d\d)[-_./]?(\d\d)[-_./]?(\d\d)"
     r"(?:(?:[T_ /-]|[_/-](?:top|bottom)[-_]?100[_/-])?"
-    r"([01]\d|2[0-3])[-:_.h]?([0-5]\d)(?:[-:_.]?([0-5]\d))?(Z|[+-]\d\d:?\d\d)?)?(?!\d)"
+    r"([01]\d|2[0-3])[-:_.h]?([0-5]\d)(?:[-:_.]?([0-5]\d)(?:\.\d{1,9})?)?"
+    r"(?:[_ ]?(?i:UTC|GMT)?(\+\d\d?(?:[-:_]?[034][05])?|-\d\d:?\d\d)"
+    r"|(Z|[-_ ]?(?i:Z|UTC|GMT)(?![a-z])))?)?(?!\d)"
 )
 _BOOK = re.compile(r"(?i)(top|bottom)[-_ ]?100")
 # These times only put a day's scrapes in order. One with no time at all counts as the last.
 _SESSIONS = {"morning": time(10), "midday": time(12, 30), "afternoon": time(15), "close": time(18)}
-_END_OF_DAY = time(23, 59, 59)
 _VOCABULARY = {
     "ranking_type": RANKING_TYPES,
     "view_type": ("daily", "weekly", "monthly"),
@@ -47,19 +52,21 @@ def read_books(sheet: Sheet, calendar: Calendar) -> Batch:
         "sector": sheet.words("sector"),
         "long_short": sheet.words("long_short"),
     }
-    day, clock, session = _scrape_time(sheet)
+    day, clock, session = _scrape_time(sheet, calendar)
     if "date" not in sheet and day is None:
         raise sheet.error(
             None,
             "nothing says which day this scrape is of. Name the file as in "
             "2026-03-31_1735_top100.json, or give --date.",
         )
-    columns["data_date"] = read_days(sheet) if "date" in sheet else pa.repeat(day, len(sheet))
+    columns["data_date"] = (
+        read_days(sheet, calendar) if "date" in sheet else pa.repeat(day, len(sheet))
+    )
     if "captured_at" not in sheet:
         days = columns["data_date"].unique()
         if len(days) > 1 or day not in (None, days[0].as_py()):
             # The time in the name is then that of an export, and not of a scrape.
-            clock, session = _END_OF_DAY, None
+            clock, session = END_OF_DAY, None
         zone = clock.tzinfo or ZoneInfo(calendar.timezone)
         times = pa.array(
             [datetime.combine(day, clock, zone) for day in days.to_pylist()], TIMESTAMP
@@ -73,6 +80,7 @@ def read_books(sheet: Sheet, calendar: Calendar) -> Batch:
         columns["ranking_type"] = pa.repeat(_book_named(sheet), len(sheet))
     batch = sheet.batch(BOOKS, columns)
     _note_strangers(batch)
+    _note_unlabelled(batch)
     if "sector" not in sheet:
         batch.notes.append("There is no sector column, so every sector is Unknown.")
     today = np.datetime64(sheet.options.now.astimezone(ZoneInfo(calendar.timezone)).date())
@@ -83,7 +91,7 @@ def read_books(sheet: Sheet, calendar: Calendar) -> Batch:
 def read_flow(sheet: Sheet, calendar: Calendar) -> Batch:
     columns = {
         "symbol": sheet.symbols(),
-        "flow_date": read_days(sheet),
+        "flow_date": read_days(sheet, calendar),
         "period_type": sheet.words("period_type", "daily"),
         "capital_flow_direction": sheet.mapped("capital_flow_direction", _direction, pa.string()),
         "captured_at": read_instants(sheet, "captured_at", calendar),
@@ -108,6 +116,17 @@ def _note_strangers(batch: Batch) -> None:
                 f"{name} has {strange[0]!r:.40}, which runs ignore. The usual words are "
                 f"{', '.join(_VOCABULARY[name])}."
             )
+
+
+def _note_unlabelled(batch: Batch) -> None:
+    book = row_keys(batch.rows, KEYS[BOOKS.name])
+    is_bare = ~np.isin(book, book[~is_blank(batch.rows["long_short"])])
+    if is_bare.any():
+        batch.notes.append(
+            f"long_short is empty in all of {len(np.unique(book[is_bare])):,} of "
+            f"{len(np.unique(book)):,} books, from {dates(batch.rows['data_date'])[is_bare].min()} "
+            "on. With no labels the screener picks nothing from them. Check the scrape."
+        )
 
 
 def _whole(text: str, remedy: str) -> int:
@@ -160,19 +179,31 @@ def _book_named(sheet: Sheet) -> str:
     )
 
 
-def _scrape_time(sheet: Sheet) -> tuple[date | None, time, str | None]:
-    """The day, the time and the name of a scrape, from the last parts of its path."""
+def _scrape_time(sheet: Sheet, calendar: Calendar) -> tuple[date | None, time, str | None]:
+    """The exchange's day, the time and the name of a scrape, from the last parts of its path."""
     name = "/".join(sheet.path.parts[-4:])
     stamp = next(reversed(list(_STAMP.finditer(name))), None)
     words = re.findall("[a-z]+", "/".join(sheet.path.parts[-2:]).lower())
     session = next((word for word in reversed(words) if word in _SESSIONS), None)
-    clock = _SESSIONS.get(session or "", _END_OF_DAY)
-    day = sheet.options.day
+    clock = _SESSIONS.get(session or "", END_OF_DAY)
+    if not stamp:
+        return sheet.options.day, clock, session
     try:
-        if stamp and stamp[4]:
-            clock = time.fromisoformat(f"{stamp[4]}:{stamp[5]}:{stamp[6] or '00'}{stamp[7] or ''}")
-        if stamp and not day:
-            day = date(*map(int, stamp.groups()[:3]))
+        day = date(*map(int, stamp.groups()[:3]))
+        if stamp[4]:
+            zone = UTC if stamp[8] else _offset(stamp[7]) if stamp[7] else None
+            clock = time(int(stamp[4]), int(stamp[5]), int(stamp[6] or 0), tzinfo=zone)
     except ValueError:
-        day = None
-    return day, clock, session
+        return sheet.options.day, clock, session
+    if clock.tzinfo:
+        local = datetime.combine(day, clock).astimezone(ZoneInfo(calendar.timezone))
+        day = read_stamp(day, clock, calendar).day
+        clock = local.time() if local.date() == day else clock
+    return sheet.options.day or day, clock, session
+
+
+def _offset(text: str) -> timezone:
+    """As in +0800, +08-00, +8 or -05:00."""
+    digits = re.sub(r"\D", "", text)
+    hours, minutes = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "0")
+    return timezone(int(text[0] + "1") * timedelta(hours=int(hours), minutes=int(minutes)))

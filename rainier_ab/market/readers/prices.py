@@ -4,15 +4,19 @@ from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from rainier_ab.arrays import Flags, Floats
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates
+from rainier_ab.market.keys import row_keys
 from rainier_ab.market.readers.actions import actions_beside_bars
 from rainier_ab.market.readers.adjusted import adjust
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.days import read_days
 from rainier_ab.market.readers.file_names import with_symbols
 from rainier_ab.market.readers.headings import BAR_FIELDS, PRICE_FIELDS
+from rainier_ab.market.readers.layouts import AS_SERIES
 from rainier_ab.market.readers.numbers import is_blank, read_numbers
 from rainier_ab.market.readers.sheet import Sheet
 from rainier_ab.market.tables import PRICES
@@ -20,10 +24,12 @@ from rainier_ab.market.window import Window
 
 # Free sources are this far behind the exchange, and the closing auction takes minutes.
 SETTLING = timedelta(minutes=15)
+_USUAL = Calendar()
+LOT = 100  # Shares, on the exchanges of mainland China.
 SPARSE_BARS = 5  # This many gaps in a row of five days or more are no accident.
 
 
-def read_prices(sheet: Sheet) -> Batch:
+def read_prices(sheet: Sheet, calendar: Calendar = _USUAL) -> Batch:
     """Bars as published, but that an `Adj Close` scales all four prices, and the volume.
 
     The source's own splits and dividends come as a companion.
@@ -39,17 +45,25 @@ def read_prices(sheet: Sheet) -> Batch:
     # An action may have a row of its own, with no prices.
     has_action = ~(is_blank(sheet["split"]) & is_blank(sheet["dividend"]) | is_blank(sheet["date"]))
     sheet = with_symbols(sheet.keep(has_close | has_action, "there is no close"))
-    sheet = sheet.having("date", read_days(sheet))
+    sheet = sheet.having("date", read_days(sheet, calendar))
     actions = actions_beside_bars(sheet)
     sheet = sheet.keep(~is_blank(sheet[close]), "there is no close")
     if absent := [name for name in ("open", "high", "low") if name not in sheet]:
-        sheet = sheet.noting(f"There is no {' or '.join(absent)}, so the close stands in.")
+        note = f"There is no {' or '.join(absent)}, so the close stands in."
+        sheet = sheet.noting(note + sheet.how_to_map(*absent))
+    elif "volume" not in sheet and (how := sheet.how_to_map("volume")):
+        sheet = sheet.noting(f"There is no volume.{how}")
 
     bars = {"symbol": sheet.symbols(), "date": sheet["date"]}
     values = read_numbers(sheet, BAR_FIELDS)
     values["close"] = values[close]
     # Some brokers write -1 for a volume that they do not have.
     values["volume"] = np.where(values["volume"] == -1, np.nan, values["volume"])
+    if len(absent) == 3 and _are_returns(pa.table(bars), values["close"]):
+        raise sheet.error(None, f"these look like returns or factors, and not prices. {AS_SERIES}")
+    if (is_lots := _is_in_lots(sheet, values)).any():
+        values["volume"] = np.where(is_lots, LOT * values["volume"], values["volume"])
+        sheet = sheet.noting(f"The volume is in lots of {LOT}, and is stored as shares.")
     if (upside_down := int((values["high"] < values["low"]).sum())) > len(sheet) / 2:
         sheet = sheet.noting(
             f"{upside_down:,} bars have a high below their low. Check the headings."
@@ -103,10 +117,38 @@ def note_shut_days(batch: Batch, calendar: Calendar) -> None:
         )
 
 
+def _are_returns(bars: pa.Table, closes: Floats) -> bool:
+    """Returns are often negative, and otherwise small, with leaps from day to day."""
+    symbol = row_keys(bars, ["symbol"])
+    negative = np.bincount(symbol, closes < 0)
+    if negative.sum() > 1 and (negative > np.bincount(symbol) / 5).any():
+        return True
+    if not np.median(closes) < 1:
+        return False
+    order = np.lexsort((dates(bars["date"]), symbol))
+    order = order[closes[order] > 0]
+    leaps = np.abs(np.diff(np.log(closes[order])))[np.diff(symbol[order]) == 0]
+    return len(leaps) > 2 and bool(np.median(leaps) > np.log(1.5))
+
+
+def _is_in_lots(sheet: Sheet, values: dict[str, Floats]) -> Flags:
+    """Which volumes count lots, by their heading or by the money that was traded."""
+    heading = sheet.heading("volume") if "volume" in sheet else ""
+    if heading == "vol":
+        # Tushare's heading. It counts shares for other markets.
+        return np.asarray(pc.match_substring_regex(sheet.symbols(), r"^\d{6}\.(SH|SZ|BJ)$"))
+    is_lots = "手" in heading
+    if heading.startswith("成交量") and "amount" in sheet:
+        worth = values["volume"] * values["close"]
+        amount = read_numbers(sheet, ["amount"])["amount"]
+        is_lots |= (amount > LOT / 2 * worth).sum() > (worth > 0).sum() / 2
+    return np.full(len(sheet), is_lots)
+
+
 def _has_orders(sheet: Sheet) -> bool:
     return bool({"buy", "sell", "bought", "sold"} & {*sheet.words("action", "").unique().tolist()})
 
 
 def _is_auto_adjusted(sheet: Sheet) -> bool:
     """yfinance leaves `Adj Close` out when it has adjusted the prices themselves."""
-    return {"Dividends", "Stock Splits"} <= {*sheet.cells.column_names}
+    return sheet.is_adjusted or {"Dividends", "Stock Splits"} <= {*sheet.cells.column_names}

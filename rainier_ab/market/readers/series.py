@@ -1,6 +1,7 @@
 """Outside series, each value with the day on which it became known."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +39,8 @@ def read_series(sheet: Sheet, calendar: Calendar, are_first_releases: bool = Fal
         # A download of ^VIX has a ticker column, but the series is about the whole market.
         return read_symbol(given) if given and not given.startswith("^") else ""
 
-    days = read_days(sheet)
+    # With no `published`, the date decides when a value is known.
+    days = read_days(sheet, calendar, is_strict="published" not in sheet)
     stated = read_days_known(sheet, "published", calendar)
     published = _published(sheet, stated, names, days)
     is_early = (dates(published) < dates(days)) & ~np.isin(np.asarray(names), _SCHEDULED)
@@ -84,9 +86,13 @@ def _long(sheet: Sheet) -> Sheet:
     shared = {name: sheet.fields[name] for name in ("symbol", "published") if name in sheet}
     taken = {sheet.fields["date"], *shared.values()}
     headings = {h: at for at, h in enumerate(sheet.cells.column_names) if h and at not in taken}
-    if not headings or (sheet.options.series and len(headings) > 1):
-        raise sheet.error(None, "no one column holds the series' values. Head that one `value`.")
-    columns = {heading: {"value": at, **shared} for heading, at in headings.items()}
+    if not headings:
+        raise sheet.error(None, "no column holds the series' values. Head that one `value`.")
+    prefix = ""
+    if sheet.options.series and len(headings) > 1:
+        prefix = f"{sheet.options.series}_"
+        sheet = replace(sheet, options=replace(sheet.options, series=None))
+    columns = {prefix + heading: {"value": at, **shared} for heading, at in headings.items()}
     return stacked(sheet, "date", "series", columns)
 
 
@@ -100,7 +106,8 @@ def _published(sheet: Sheet, published: pa.Array, names: pa.Array, days: pa.Arra
     if "published" not in sheet:
         raise sheet.error(
             None,
-            f"nothing says when each value was published. Add a `published` column, or {remedy}",
+            f"nothing says when each value was published. Add a `published` column, or {remedy}"
+            " If these are prices, say which column is the close with --columns close=HEADING.",
         )
     sheet.require("published", published.is_null(), f"Fill it in, or {remedy}")
     return published

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from rainier_ab.arrays import Flags, Ints
 from rainier_ab.errors import RainierError
 from rainier_ab.market.readers.batch import Batch, Options, row_schema
-from rainier_ab.market.readers.headings import find_fields
+from rainier_ab.market.readers.headings import HOW_TO_MAP, find_fields, mapped_headings
 from rainier_ab.market.store import Table
 from rainier_ab.market.symbols import canonical_symbol, is_symbol
 
@@ -29,6 +29,7 @@ class Sheet:
     unit: str = "line"
     path: PurePath = field(default_factory=PurePath)  # May name the symbol, the day or the book.
     has_decimal_point: bool = True  # Whether 1.234 is a fraction, if no other number tells.
+    is_adjusted: bool = False  # Its layout shows that its prices are adjusted.
     refused: int = 0
     notes: tuple[str, ...] = ()
 
@@ -40,7 +41,7 @@ class Sheet:
     @cached_property
     def fields(self) -> dict[str, int]:
         """The position of each column that has a known meaning."""
-        return find_fields(self.cells.column_names)
+        return find_fields(self.cells.column_names, mapped_headings(self.options.columns))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -64,11 +65,21 @@ class Sheet:
     def heading(self, name: str) -> str:
         return str(self.cells.column_names[self.fields[name]])
 
+    def how_to_map(self, *names: str) -> str:
+        """A sentence that lists the columns which were not understood, or none if all were."""
+        taken = set(self.fields.values())
+        unread = [each for at, each in enumerate(self.cells.column_names) if at not in taken]
+        if not any(unread):
+            return ""
+        example = ",".join(f"{name}=HEADING" for name in names)
+        option = f"--columns {example}" if names else HOW_TO_MAP
+        return f" The headings {unread!s:.300} are not known: say what they hold with {option}."
+
     def having(self, name: str, column: pa.Array | pa.ChunkedArray) -> "Sheet":
         """The sheet with this column for a field, in place of any that it had."""
         cells = self.cells
         if name not in self:
-            return replace(self, cells=cells.append_column(name, column))
+            return replace(self, cells=cells.append_column(f"<{name}>", column))
         for at in cells.schema.get_all_field_indices(self.heading(name)):
             cells = cells.set_column(at, self.heading(name), column)
         return replace(self, cells=cells)

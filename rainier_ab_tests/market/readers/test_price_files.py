@@ -75,6 +75,8 @@ SAME_BARS = {
     "chinese": dated("2024年1月2日", "2024年1月16日"),
     "serial days": dated(45293, 45307),
     "unix seconds": dated(1704205800, 1705415400),
+    "unix nanoseconds": dated(1704171600 * 10**9, 1705381200 * 10**9),
+    "digits only": dated(202401021600, 20240116160000),
     "offsets": dated("2024-01-02 23:30:00-05:00", "2024-01-16T00:00:00+09:00"),
     "clock": dated("1/2/2024 4:00:00 PM", "1/16/2024 16:00"),
     "ticker in name": "date,open,high,low,close,volume,Name\n" + BODY.replace("\n", ",AAA\n"),
@@ -98,7 +100,7 @@ REFUSED = {
     dated("2024-01-02", "2024-02-30"): "line 3: date is '2024-02-30'",
     dated("2024-01-02", "0224-01-16"): "line 3: date is '0224-01-16'",
     dated("2024-01-02", ""): "line 3: date is empty",
-    dated("2024-01-02 19:00:00-05", "2024-01-16 19:00:00-05"): "midnight UTC",
+    dated("2024-01-03 05:00", "2024-01-17 05:00"): "line 2: date is '2024-01-03 05:00'. That may",
     "Date;Close\n2024-01-02;1.234\n": "line 2: close is '1.234'. Its mark may be",
     'Date,Close\n2024-01-02,"1,234"\n': "--decimal",
     "Date;Close\n2024-01-02;1,5\n2024-01-03;1,6\n2024-01-04;1.7\n": "line 4: close is '1.7'",
@@ -141,6 +143,8 @@ def test_a_refusal_names_its_cause_and_stores_nothing(desk, content):
     [
         ("Date,Close\n01/02/2024,5\n", {"date_order": "dmy"}, ("AAA", "2024-02-01", 5)),
         ("Date,Close\n01/02/2024,5\n", {"date_order": "mdy"}, ("AAA", "2024-01-02", 5)),
+        ("Date,Close\n03.04.2025,5\n", {"date_order": "mdy"}, ("AAA", "2025-03-04", 5)),
+        ("Date,Close\n03.04.2025,5\n", {}, ("AAA", "2025-04-03", 5)),
         ("Date;Close\n2024-01-02;1.234\n", {"decimal": ","}, ("AAA", "2024-01-02", 1234)),
         ("Date;Close\n2024-01-02;1.234\n", {"decimal": "."}, ("AAA", "2024-01-02", 1.234)),
         ("Date,Close\n2024-01-02,5\n", {"symbol": "brk/b"}, ("BRK.B", "2024-01-02", 5)),
@@ -200,6 +204,11 @@ def test_a_wide_file_of_volumes_is_not_read_as_closes(desk):
         ("BATS.L.csv", "BATS.L"),
         ("RELIANCE.NS.csv", "RELIANCE.NS"),
         ("PRICES.CSV", None),
+        ("BCpC.csv", "BC-PC"),
+        ("aapl (1).csv", "AAPL"),
+        ("Some Company Stock Price History.csv", None),
+        ("Ford Stock Price History.csv", None),
+        ("apple stock prices.csv", None),
         ("NA.csv", "NA"),
         ("symbol=IBM/part-0.csv", "IBM"),
         ("prices.csv", None),
@@ -289,17 +298,17 @@ def test_rows_that_cannot_be_bars_are_refused_and_odd_ones_kept(desk):
     rows = "2024-01-02,0,0,0,0,0\n2024-01-03,0,11,9,12,5\n2024-01-04,-1,11,9,10,5\n"
     report = desk.take(HEADER + rows)
     assert desk.rows() == [("AAA", "2024-01-03", None, 11, 9, 12, 5)]
-    assert report.refused == 2 and "from line 2" in report.notes[0]
+    assert report.refused == 2 and "from line 2" in report.notes[-1]
 
 
 def test_swapped_headings_are_pointed_out(desk):
-    assert "high below their low" in desk.take(CLEAN.replace("High,Low", "Low,High")).notes[0]
+    assert "high below their low" in desk.take(CLEAN.replace("High,Low", "Low,High")).notes[-1]
 
 
 def test_a_bar_on_a_shut_day_is_stored_with_a_note(desk):
     report = desk.take(dated("2024-11-29", "2025-01-09"))
     assert report.added == 2
-    assert "1 bars, from 2025-01-09" in report.notes[0]
+    assert "1 bars, from 2025-01-09" in report.notes[-1]
 
 
 @pytest.mark.parametrize(("hour", "added"), [(3, 1), (17, 1), (19, 2)])

@@ -47,6 +47,7 @@ def near_event(market: Market, name: str, before: int, after: int) -> Floats:
     """A condition. It is undefined for a symbol until its first event has been published.
 
     However long the weekend, the last close before an event is near it, if `before` is above 0.
+    An earnings date holds until its next release, and one with the value 0 withdraws it.
     """
     corpus = market.corpus
     upcoming = np.datetime64(corpus.calendar.shift(corpus.day(len(corpus.sessions) - 1), 1), "D")
@@ -56,7 +57,10 @@ def near_event(market: Market, name: str, before: int, after: int) -> Floats:
         eve = sessions[np.maximum(np.searchsorted(sessions, rows.about) - 1, 0)]
         begins = np.minimum(rows.about - before, eve if before else rows.about)
         start = np.searchsorted(days, np.maximum(begins, rows.published))
-        end = np.maximum(start, np.searchsorted(days, rows.about + after, side="right"))
+        last = rows.about + after
+        if name == "earnings_date":
+            last = np.where(rows.value == 0, -1, np.minimum(last, _next_release(rows) - 1))
+        end = np.maximum(start, np.searchsorted(days, last, side="right"))
         begun, ended = (np.bincount(it, minlength=len(days) + 1)[:-1] for it in (start, end))
         is_near = np.cumsum(begun - ended) > 0
         return np.where(days >= rows.published[0], 2.0 * is_near - 1, 0.0)
@@ -66,6 +70,15 @@ def near_event(market: Market, name: str, before: int, after: int) -> Floats:
 
 def is_stored(market: Market, name: str) -> bool:
     return bool(equals(market.corpus.series["series"], name).any())
+
+
+def _next_release(rows: Releases) -> Ints:
+    """The day of the next release about the same date. With none, a day that never comes."""
+    order = np.argsort(rows.about, kind="stable")
+    is_followed = np.diff(rows.about[order]) == 0
+    following = np.full(len(order), np.iinfo(np.int64).max)
+    following[order[:-1][is_followed]] = rows.published[order[1:][is_followed]]
+    return following
 
 
 def _grid(

@@ -1,6 +1,7 @@
 """Economic series from FRED, each value as it was first published."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import partial
@@ -32,7 +33,9 @@ def _first_releases(pull: Pull, series: str) -> Batch:
     counts from the day after.
     """
     vintages = list(_pages("vintagedates", "vintage_dates", 1000, series_id=series, **ALL_TIME))
-    vintages = [day for day in vintages if day >= str(pull.options.first or "")]
+    start = _date_in_force(series, vintages, pull.options.first) if pull.options.first else ""
+    # With the vintage before, for a rate that is announced ahead of its date.
+    vintages = vintages[max(bisect_left(vintages, start) - 1, 0) :]
     released: dict[str, dict[str, str]] = {}
     for at in range(0, len(vintages), VINTAGES_A_REQUEST):
         span = vintages[at : at + VINTAGES_A_REQUEST]
@@ -40,12 +43,12 @@ def _first_releases(pull: Pull, series: str) -> Batch:
             "series_id": series,
             "realtime_start": span[0],
             "realtime_end": span[-1],
-            "observation_start": pull.options.first,
+            "observation_start": start or None,
             "observation_end": pull.options.last,
         }
         rows = _pages("observations", "observations", 100_000, **query)
         for row in sorted(rows, key=lambda row: row["realtime_start"]):
-            if row["value"] != MISSING:
+            if row["value"] != MISSING and row["date"] >= start:
                 published = date.fromisoformat(row["realtime_start"]) + timedelta(1)
                 known = {"date": row["date"], "published": str(published), "value": row["value"]}
                 released.setdefault(row["date"], known | {"series": series})
@@ -53,6 +56,17 @@ def _first_releases(pull: Pull, series: str) -> Batch:
         raise NoDataError("it has no published values in those days")
     sheet = pull.sheet(series, list(released.values()))
     return read_series(sheet, pull.calendar, are_first_releases=not pull.options.first)
+
+
+def _date_in_force(series: str, vintages: list[str], day: date) -> str:
+    """The date of the latest value that was known on `day`. For a quarter it is months before."""
+    if not vintages:
+        return str(day)
+    vintage = vintages[max(bisect_left(vintages, str(day)) - 1, 0)]
+    query = {"realtime_start": vintage, "realtime_end": vintage, "observation_end": day}
+    rows = _pages("observations", "observations", 100_000, series_id=series, **query)
+    known = (row["date"] for row in rows if row["value"] != MISSING and row["date"] <= str(day))
+    return str(max(known, default=day))
 
 
 def _pages(endpoint: str, field: str, limit: int, **query: object) -> Iterator[Any]:

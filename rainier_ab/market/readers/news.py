@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from rainier_ab.errors import RainierError
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.pull import Pull
-from rainier_ab.market.readers.web import NoDataError, Service
+from rainier_ab.market.readers.web import NoDataError, Service, UnavailableError
+from rainier_ab.market.readers.yahoo import company_name
 from rainier_ab.market.symbols import canonical_symbol, is_symbol
 from rainier_ab.market.tables import STOCKS, read_current
 
@@ -19,6 +21,7 @@ GDELT = Service("GDELT", "https://api.gdeltproject.org", pause=5)
 GDELT_MOST = 250  # Articles in one reply. There are no further pages.
 GDELT_START = date(2017, 1, 1)
 GDELT_DAYS = 89  # It searches no more than three months at once.
+_LEGAL_FORM = re.compile(r"(?i)( &| and)? (inc|incorporated|corp|corporation|co|company|ltd|plc)$")
 
 
 def pull_polygon(pull: Pull) -> list[Batch]:
@@ -64,10 +67,9 @@ def pull_gdelt(pull: Pull) -> list[Batch]:
 
 def _gdelt(pull: Pull, companies: dict[str, str | None], symbol: str) -> Batch:
     """The headlines of articles that name the company. GDELT has no tickers and no text."""
-    if not (company := " ".join(re.findall(r"[\w&'-]+", companies.get(symbol) or ""))):
-        raise NoDataError("no company name is stored. Ingest a file with symbol, name and sector")
     if pull.last < GDELT_START:
         raise NoDataError(f"its articles start on {GDELT_START}")
+    company = _phrase(symbol, companies.get(symbol)) or _name_from_yahoo(pull, symbol)
     articles, crowded = [], []
     # It refuses a short word in quotes, and punctuation outside them.
     words = f"{company} " if company.isalnum() else f'"{company}" '
@@ -94,6 +96,28 @@ def _gdelt(pull: Pull, companies: dict[str, str | None], symbol: str) -> Batch:
             f"{min(crowded)} on."
         )
     return batch
+
+
+def _phrase(symbol: str, name: str | None) -> str:
+    """A name's words, unless they are only the ticker: ON or ALL would find every article."""
+    words = re.findall(r"[\w&'-]+", name or "")
+    is_ticker = re.sub(r"\W", "", "".join(words)).upper() == re.sub(r"\W", "", symbol).upper()
+    return "" if is_ticker else " ".join(words)
+
+
+def _name_from_yahoo(pull: Pull, symbol: str) -> str:
+    problem = "no company name is stored (ingest a file with symbol, name and sector)"
+    try:
+        name = _phrase(symbol, company_name(symbol, pull.options.now.date()))
+    except RainierError as error:
+        kind = UnavailableError if isinstance(error, UnavailableError) else NoDataError
+        raise kind(f"{problem}, and Yahoo gave none: {error}") from None
+    if not name:
+        raise NoDataError(f"{problem}, and Yahoo has none")
+    # Articles leave out the legal form. But one word, such as Target, needs it to be a name.
+    name = name.removeprefix("The ")
+    short = _LEGAL_FORM.sub("", name)
+    return short if " " in short else name
 
 
 def _gdelt_articles(words: str, first: date, last: date, now: datetime) -> list[dict[str, str]]:

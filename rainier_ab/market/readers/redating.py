@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from rainier_ab.market.columns import dates
 from rainier_ab.market.keys import matches
 from rainier_ab.market.readers.batch import Batch
+from rainier_ab.market.readers.moved_earnings import moved_earnings
 from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import DOCUMENTS, KEYS, NULL_IF_WITHDRAWN, read_current
 
@@ -37,6 +38,14 @@ def without_early_copies(table: Table, new: pa.Table, batches: Sequence[Batch]) 
 
 
 def withdrawals(store: Store, table: Table, new: pa.Table, batches: Sequence[Batch]) -> pa.Table:
+    """The rows that take back what `new` shows to be outdated."""
+    redated = _redated(store, table, new, batches)
+    if table is DOCUMENTS:
+        return redated
+    return pa.concat_tables([redated, moved_earnings(store, new, batches)])
+
+
+def _redated(store: Store, table: Table, new: pa.Table, batches: Sequence[Batch]) -> pa.Table:
     """A row for each stored copy that `new` dates otherwise, and does not send again."""
     claims, day = _claims(new), str(table.day_column)
 

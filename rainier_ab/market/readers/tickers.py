@@ -5,56 +5,74 @@ asking, which prolongs the limit. It makes one request for each ticker, just as 
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from rainier_ab.extras import require_extra
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.pull import Pull
 from rainier_ab.market.readers.web import NoDataError, UnavailableError, patiently
+from rainier_ab.market.readers.yahoo_replies import CheckedClient
 
 REQUESTS_AT_ONCE = 4
 
+Ask = Callable[[str, Any], Any]  # It gets a symbol and its `yfinance.Ticker`.
+
 
 def each_ticker(
-    pull: Pull,
-    symbols: Sequence[str],
-    ask: Callable[[str, Any], Any],
-    read: Callable[[str, Any], Batch],
+    pull: Pull, symbols: Sequence[str], ask: Ask, read: Callable[[str, Any], Batch]
 ) -> list[Batch]:
-    """`ask` gets each symbol and its `yfinance.Ticker`, and `read` the symbol and the answer."""
-    require_extra("yfinance", "yahoo")
-    import yfinance
-
-    def answer(symbol: str) -> Any:
-        # It remembers replies, failed ones too, for as long as the process lives.
-        yfinance.data.YfData.cache_get.cache_clear()
-        try:
-            return ask(symbol, yfinance.Ticker(_spelling(symbol)))
-        except yfinance.exceptions.YFTickerMissingError as error:
-            raise NoDataError(f"{error.rationale:.200}, as for a delisted ticker") from None
-        except Exception as error:  # The errors of its own libraries come through.
-            raise UnavailableError(f"{type(error).__name__}: {error!s:.200}") from None
-
+    """`read` gets each symbol, and the answer to `ask`."""
     ahead: dict[str, Future[Any]] = {}
     waiting = list(reversed(symbols))
 
     def fetch(symbol: str) -> Batch:
         while waiting and len(ahead) < REQUESTS_AT_ONCE:
             following = waiting.pop()
-            ahead[following] = pool.submit(answer, following)
+            ahead[following] = pool.submit(_answer, following, ask)
         # Retries wait in this thread, so nothing more is asked meanwhile, and Ctrl-C ends them.
-        found = patiently(lambda: ahead.pop(symbol).result() if symbol in ahead else answer(symbol))
+        found = patiently(
+            lambda: ahead.pop(symbol).result() if symbol in ahead else _answer(symbol, ask)
+        )
         return read(symbol, found)
+
+    with _showing_errors(), ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return pull.each(symbols, fetch)
+
+
+def one_ticker(symbol: str, ask: Ask) -> Any:
+    with _showing_errors():
+        return patiently(lambda: _answer(symbol, ask))
+
+
+@contextmanager
+def _showing_errors() -> Iterator[None]:
+    require_extra("yfinance", "yahoo")
+    import yfinance
 
     debug = yfinance.config.debug
     was_hiding, debug.hide_exceptions = debug.hide_exceptions, False
     try:
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            return pull.each(symbols, fetch)
+        yield
     finally:
         debug.hide_exceptions = was_hiding
+
+
+def _answer(symbol: str, ask: Ask) -> Any:
+    import yfinance
+
+    try:
+        ticker = yfinance.Ticker(_spelling(symbol))
+        ticker._data = CheckedClient(ticker._data)
+        return ask(symbol, ticker)
+    except yfinance.exceptions.YFTickerMissingError as error:
+        raise NoDataError(f"{error.rationale:.200}, as for a delisted ticker") from None
+    except UnavailableError:
+        raise
+    except Exception as error:  # The errors of its own libraries come through.
+        raise UnavailableError(f"{type(error).__name__}: {error!s:.200}") from None
 
 
 def _spelling(symbol: str) -> str:

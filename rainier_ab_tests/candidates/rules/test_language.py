@@ -239,6 +239,14 @@ def test_outside_series_are_read_as_published():
     assert values(corpus, "not earnings_blackout()", "B") == [None] * 6
 
 
+def test_a_moved_earnings_date_holds_only_until_its_withdrawal_is_published():
+    day = sessions(9)
+    releases = [(3, 0, 1.0), (3, 2, 0.0), (8, 2, 1.0), (8, 7, 1.0)]
+    rows = [("earnings_date", "A", day[on], day[since], value) for on, since, value in releases]
+    near = values(corpus_of(series=rows, A=[1] * 9), "earnings_blackout(2, 1)")
+    assert [at for at, is_near in enumerate(near) if is_near] == [1, 6, 7, 8]
+
+
 def test_a_symbols_own_events_add_to_those_of_the_market():
     day = sessions(6)
     rows = [("halt", "", day[1], day[0], 1.0), ("halt", "A", day[4], day[0], 1.0)]

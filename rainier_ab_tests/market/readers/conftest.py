@@ -3,6 +3,7 @@ import pytest
 from rainier_ab.errors import RainierError
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.tables import KEYS, PRICES, current_rows
+from rainier_ab_tests.yahoo import waits, yahoo  # noqa: F401
 
 
 class Desk:
@@ -43,16 +44,6 @@ class Desk:
 
     def closes(self):
         return [close for (close,) in self.rows(columns="close")]
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    """The seconds that would have been slept."""
-    waited = []
-    monkeypatch.setattr(
-        "rainier_ab.market.readers.web.sleep", lambda seconds: seconds and waited.append(seconds)
-    )
-    return waited
 
 
 @pytest.fixture

@@ -93,6 +93,21 @@ def test_fred_gives_values_as_first_published(desk, server, monkeypatch, span):
     assert desk.ingest("fred:UNRATE")[0].unchanged == 3
 
 
+@pytest.mark.parametrize(
+    ("first", "months"),
+    [("2023-12-08", 3), ("2023-12-09", 2), ("2024-01-05", 2), ("2024-01-11", 1)],
+)
+def test_fred_from_a_day_keeps_the_value_then_in_force(desk, server, first, months):
+    server.answer = fred_answer
+    desk.ingest("fred:UNRATE", first=date.fromisoformat(first))
+    released = [
+        ("2023-10-01", "2023-11-04", 3.9),
+        ("2023-11-01", "2023-12-09", 3.7),
+        ("2023-12-01", "2024-01-06", 3.6),
+    ]
+    assert desk.rows(SERIES, "date published value") == released[-months:]
+
+
 def test_an_unknown_series_fails_all_unless_skipped(desk, server):
     server.answer = fred_answer
     assert "failed for NOPE: HTTP 400" in desk.refusal("fred:UNRATE,NOPE")
@@ -204,7 +219,7 @@ def gdelt_answer(seen, title="News"):
     return answer
 
 
-def test_gdelt_splits_a_full_reply_and_keeps_its_pace(desk, server, waits, monkeypatch):
+def test_gdelt_splits_a_full_reply_and_keeps_its_pace(desk, server, yahoo, waits, monkeypatch):
     monkeypatch.setattr(news, "GDELT_MOST", 2)
     seen = ["20240108T000000Z", "20240109T000000Z", "20240109T130000Z", "20240109T140000Z"]
     busy = ["Please limit requests to one every 5 seconds."]
@@ -227,3 +242,21 @@ def test_gdelt_with_a_short_name_a_long_span_and_a_stray_backslash(desk, server)
         ("2017-01-05", title),
         ("2017-09-01", title),
     ]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name", "phrase"),
+    [
+        ("ON", "ON Semiconductor Corporation", "ON Semiconductor"),
+        ("ALL", "The Allstate Corporation", "Allstate Corporation"),
+        ("JPM", "JPMorgan Chase & Co.", "JPMorgan Chase"),
+    ],
+)
+def test_gdelt_takes_a_missing_name_from_yahoo(desk, server, yahoo, symbol, name, phrase):
+    server.answer = gdelt_answer(["20240109T130000Z"])
+    desk.take(f"symbol,name,sector\n{symbol},{symbol},Any\n")
+    yahoo.closes = {symbol: [1]}
+    assert "no company name" in desk.refusal(f"gdelt:{symbol}", now=NOW) and not server.asked
+    yahoo.names = {symbol: name}
+    assert desk.ingest(f"gdelt:{symbol}", now=NOW)[0].added == 1
+    assert server.asked[0]["query"] == f'"{phrase}" sourcelang:english'

@@ -1,86 +1,15 @@
-"""The real yfinance, with a stand-in for its HTTP session. Nothing is sent anywhere."""
+from datetime import UTC, date, datetime, timedelta
 
-import json
-from datetime import UTC, datetime
-from types import SimpleNamespace
-from urllib.parse import parse_qsl, urlsplit
-
-import pandas as pd
 import pytest
 import requests
-import yfinance
 
-from rainier_ab.market.tables import DOCUMENTS, SERIES
+from rainier_ab.market.tables import ACTIONS, DOCUMENTS, SERIES
+from rainier_ab.market.window import Window
+from rainier_ab_tests.yahoo import FIELDS
 
+JUNE = date(2023, 6, 1)
 NOW = datetime(2024, 1, 12, 23, tzinfo=UTC)
-ZONE = "America/New_York"
-NOT_FOUND = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
 RATE_LIMIT = [(429, "Too Many Requests")] * 2  # yfinance itself asks twice.
-
-
-class Yahoo:
-    """`closes` has each ticker's adjusted closes from 2024-01-08 on."""
-
-    def __init__(self):
-        self.closes, self.news, self.earnings = {}, [], []
-        self.failures, self.starts = {}, {}
-
-    def request(self, url, params=(), **options):
-        query, path = dict(parse_qsl(urlsplit(url).query)) | dict(params), urlsplit(url).path
-        if "json" in options:
-            (ticker,) = options["json"]["variables"]["listInput"]["queryVariables"]["tickerSymbol"]
-        else:
-            ticker = query.get("symbol") or query.get("symbols") or path.rpartition("/")[2]
-        if self.failures.get(ticker):
-            status, body = self.failures[ticker].pop()
-        elif "/chart/" in path:
-            status, body = self.chart(ticker, query)
-        elif path == "/calendar/earnings":
-            status, body = 200, self.earnings_page(ticker)
-        else:
-            edges = [{"node": {"asset": {"__typename": "Story", **story}}} for story in self.news]
-            status, body = 200, {"data": {"lightyearList": {"main": {"edges": edges}}}}
-        reply = requests.Response()
-        reply.status_code, reply.url = status, url
-        reply._content = (body if isinstance(body, str) else json.dumps(body)).encode()
-        return reply
-
-    def chart(self, ticker, query):
-        if ticker not in self.closes:
-            return 404, {"chart": {"result": None, "error": NOT_FOUND}}
-        start, end = query.get("period1", 0), query.get("period2", 2**32)
-        self.starts[ticker] = str(datetime.fromtimestamp(start, UTC).date())
-        first_open = int(pd.Timestamp("2024-01-08 09:30", tz=ZONE).timestamp())
-        bars = {first_open + 86400 * at: close for at, close in enumerate(self.closes[ticker])}
-        bars = {at: close for at, close in bars.items() if start <= at < end}
-        raw = [close and close * 2 for close in bars.values()]
-        quote = dict.fromkeys(["open", "high", "low", "close", "volume"], raw) if bars else {}
-        result = {
-            "meta": {"exchangeTimezoneName": ZONE, "instrumentType": "EQUITY", "currency": "USD"},
-            "timestamp": list(bars),
-            "indicators": {"quote": [quote], "adjclose": [{"adjclose": list(bars.values())}]},
-        }
-        return 200, {"chart": {"result": [result], "error": None}}
-
-    def earnings_page(self, ticker):
-        names = ["Symbol", "Company", "Earnings Date", "EPS Estimate", "Reported EPS"]
-        table = pd.DataFrame([(ticker, "Inc.", *row) for row in self.earnings], columns=names)
-        return table.to_html(index=False) if self.earnings else "<p>No results</p>"
-
-
-@pytest.fixture
-def yahoo(monkeypatch, waits):
-    stand_in = Yahoo()
-    session = SimpleNamespace(get=stand_in.request, post=stand_in.request)
-    data, zones = yfinance.data.YfData, SimpleNamespace(lookup=lambda _: None, store=lambda *_: 0)
-    monkeypatch.setattr(data(), "_session", session)
-    monkeypatch.setattr(data, "_set_session", lambda *_: None)
-    monkeypatch.setattr(data, "_set_cookie_strategy", lambda *_: None)
-    monkeypatch.setattr(data, "_get_cookie_and_crumb", lambda *_: (None, "basic"))
-    monkeypatch.setattr(yfinance.cache, "get_tz_cache", lambda: zones)
-    monkeypatch.setattr(yfinance.base, "_tz_info_fetch_ctr", 0)
-    yield stand_in
-    assert yfinance.config.debug.hide_exceptions
 
 
 def test_the_books_names_are_fetched_and_a_rate_limit_is_waited_out(desk, yahoo, waits):
@@ -147,3 +76,129 @@ def test_earnings_are_known_from_the_report_or_the_pull(desk, yahoo):
         ("eps_estimate", "2023-11-02", "2023-11-03", 1.4),
         ("eps_estimate", "2024-02-01", "2024-01-13", 2.1),
     ]
+
+
+OUTAGES = [
+    (503, "<html><h1>Service Unavailable</h1></html>"),
+    (502, ""),
+    (500, {"chart": {"result": None, "error": {"code": "Internal", "description": "Oops"}}}),
+    (503, {"message": "No healthy upstream"}),
+    (401, {"finance": {"error": {"code": "Unauthorized", "description": "Invalid Crumb"}}}),
+    (429, "Too Many Requests"),
+    (200, "<html><table><tr><td>Will be right back...</td></tr></table></html>"),
+    (200, "<html>Oops, something went wrong</html>"),
+    (200, {"data": None, "errors": [{"message": "Timed out"}]}),
+    (200, {"chart": {"result": None, "error": {"code": "Internal", "description": "Oops"}}}),
+    requests.Timeout("Timed out"),
+]
+
+
+@pytest.mark.parametrize("service", ["yahoo", "yahoo-news", "yahoo-earnings"])
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_outage_is_retried_and_is_never_a_delisting(desk, yahoo, waits, service, outage):
+    yahoo.closes, yahoo.outage = {"A": [1]}, outage
+    message = desk.refusal(f"{service}:A", now=NOW)
+    assert "failed for A: it failed 5 times" in message and "delisted" not in message
+    assert waits == [2, 10, 30, 60]
+
+
+def test_earnings_come_once_an_outage_has_passed(desk, yahoo, waits):
+    yahoo.earnings = [["February 1, 2024 at 4 PM EST", "-", "-"]]
+    yahoo.failures = {"A": [(503, "Service Unavailable")] * 2}
+    assert (desk.ingest("yahoo-earnings:A", now=NOW)[0].added, waits) == (1, [2])
+
+
+def test_bars_that_stop_early_are_not_just_unchanged(desk, yahoo):
+    yahoo.closes = {"A": [1, 1], "B": [1] * 4}
+    stopped, trading = desk.ingest("yahoo:A,B", now=NOW.replace(hour=17))
+    assert "2024-01-09" in stopped.notes[0] and not trading.notes
+
+
+def test_holes_and_the_days_before_a_short_history_are_filled(desk, yahoo):
+    days = [day.item() for day in desk.workspace.calendar.sessions(Window(JUNE, NOW.date()))]
+    bars = [dict.fromkeys(FIELDS, 100.0 + at) | {"date": day} for at, day in enumerate(days)]
+    yahoo.bars = {"A": bars}
+
+    def store(chosen):
+        desk.take(
+            "date,close\n" + "".join(f"{it['date']},{it['close']}\n" for it in chosen), "A.csv"
+        )
+
+    store(bars[20:30] + bars[60:90])
+    desk.ingest("yahoo:A", last=days[89], now=NOW)
+    assert desk.closes() == [100 + at for at in range(90)]
+    store(bars[130:])
+    desk.ingest("yahoo:A", now=NOW)
+    assert desk.closes() == [100 + at for at in range(len(days))]
+    assert yahoo.starts["A"] == str(days[90] - timedelta(10))
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Pacific/Auckland", "Asia/Tokyo"])
+def test_a_bar_has_its_exchanges_day(desk, yahoo, zone):
+    yahoo.closes, yahoo.zone = {"A": [1, 2]}, zone
+    desk.ingest("yahoo:A", now=NOW)
+    assert desk.rows(columns="date close") == [("2024-01-08", 1), ("2024-01-09", 2)]
+
+
+def known_dates(desk, day):
+    """The earnings dates that hold on an evening."""
+    rows = desk.rows(SERIES, "series date published value")
+    values = {on: it for name, on, since, it in rows if name == "earnings_date" and since <= day}
+    return [on[5:] for on, value in values.items() if value]
+
+
+def test_a_date_that_yahoo_moves_is_withdrawn_from_that_pull_on(desk, yahoo):
+    desk.take("series,symbol,date,published,value\nearnings_date,A,2024-11-01,2024-01-02,1\n")
+    for day, listed in [
+        (8, ["February 1"]),
+        (10, ["February 8"]),
+        (12, ["February 1"]),
+        (16, ["April 25"]),
+        (18, ["April 25", "April 29"]),
+        (19, ["April 25", "April 29"]),
+    ]:
+        yahoo.earnings = [[f"{it}, 2024 at 4 PM EST", "-", "-"] for it in listed]
+        (report,) = desk.ingest("yahoo-earnings:A", now=datetime(2024, 1, day, 15, tzinfo=UTC))
+    assert not report.added + report.revised
+    assert [known_dates(desk, f"2024-01-{day:02}") for day in (9, 10, 12, 16, 19)] == [
+        ["02-01", "11-01"],
+        ["02-08", "11-01"],
+        ["02-01", "11-01"],
+        ["04-25", "11-01"],
+        ["04-25", "04-29", "11-01"],
+    ]
+
+
+@pytest.mark.parametrize("files", [[[0, 1, 2]], [[0], [1], [2]], [[2], [1], [0]]])
+def test_a_date_that_a_file_moves_is_withdrawn_in_any_order(desk, files):
+    rows = ["2024-02-01,2024-01-08", "2024-05-02,2024-01-09", "2024-02-08,2024-01-16"]
+    for chosen in files * 2:
+        lines = "".join(f"earnings_date,A,{rows[at]},1\n" for at in chosen)
+        report = desk.take(f"series,symbol,date,published,value\n{lines}")
+    assert not report.added + report.revised
+    assert known_dates(desk, "2024-01-15") == ["02-01", "05-02"]
+    assert known_dates(desk, "2024-01-16") == ["02-08", "05-02"]
+
+
+def test_a_date_that_is_moved_on_the_day_that_it_was_given(desk):
+    for day in ("02-01", "02-08"):
+        desk.take(f"series,symbol,date,published,value\nearnings_date,A,2024-{day},2024-01-08,1\n")
+    assert known_dates(desk, "2024-01-08") == ["02-08"]
+
+
+def test_dividends_and_splits_are_stored_as_actions(desk, yahoo):
+    ninth, tenth = (yahoo.opens(date(2024, 1, day)) for day in (9, 10))
+    split = {"date": tenth, "numerator": 4, "denominator": 1, "splitRatio": "4:1"}
+    yahoo.closes = {"BRK-B": [5, 6, 7]}
+    yahoo.events["BRK-B"] = {
+        "dividends": {str(ninth): {"date": ninth, "amount": 0.25}},
+        "splits": {str(tenth): split},
+    }
+    desk.ingest("yahoo:BRK.B", now=NOW)
+    assert desk.closes() == [5, 6, 7]
+    assert desk.rows(ACTIONS, "symbol date action value") == [
+        ("BRK.B", "2024-01-09", "dividend", 0.25),
+        ("BRK.B", "2024-01-10", "split", 4),
+    ]
+    # Yahoo's volume is on the basis of the latest split already.
+    assert desk.rows(columns="volume") == [(10,), (12,), (14,)]

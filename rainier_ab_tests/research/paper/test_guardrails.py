@@ -1,8 +1,9 @@
 import pytest
 
+import rainier_ab as ab
 from rainier_ab.research.paper import halting
 from rainier_ab.research.paper.trading import stop_paper
-from rainier_ab_tests.research.markets import save_strategy, store_closes, store_event
+from rainier_ab_tests.research.markets import days_of, save_strategy, store_closes, store_event
 from rainier_ab_tests.research.paper.days import HOLDER, RESTLESS
 
 
@@ -75,6 +76,19 @@ def test_nothing_is_entered_near_an_event_or_after_a_wild_bar(days):
     # The earnings are on a Wednesday, so the closes from Monday to Thursday signal nothing.
     assert [session for session, symbol in entries if symbol == "A"] == [1, 7, 9, 11]
     assert [session for session, symbol in entries if symbol == "B"] == [1, 3, 10, 12]
+
+
+def test_an_earnings_date_that_was_moved_blacks_out_only_the_new_one(days, tmp_path):
+    day = days_of(days.workspace)
+    (path := tmp_path / "earnings.csv").write_text(
+        "series,symbol,date,published,value\n"
+        f"earnings_date,A,{day[4]},{day[0]},1\nearnings_date,A,{day[14]},{day[1]},1\n"
+    )
+    ab.ingest(days.workspace, path)
+    days.start(**RESTLESS)
+    days.arrive([100] * 18)
+    entries = [session for session, symbol in days.entries() if symbol == "A"]
+    assert entries == [1, 3, 5, 7, 9, 11, 17]
 
 
 def test_no_setting_reaches_a_guardrail(cli, days):

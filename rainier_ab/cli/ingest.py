@@ -49,6 +49,15 @@ def ingest(
         bool, typer.Option("--skip-failed", help="Store the rest if some symbols have no data.")
     ] = False,
     full: Annotated[bool, typer.Option("--full", help="Read all of a database again.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Store closes that look like another security's.")
+    ] = False,
+    adjusted: Annotated[
+        bool, typer.Option("--adjusted", help="The prices are adjusted for dividends already.")
+    ] = False,
+    backfill: Annotated[
+        bool, typer.Option("--backfill", help="The capital flow is a backfill of the whole list.")
+    ] = False,
     style: FormatOption = Format.TABLE,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -74,6 +83,9 @@ def ingest(
         last=last,
         skip_failed=skip_failed,
         full=full,
+        replace=replace,
+        adjusted=adjusted,
+        backfill=backfill,
         benchmark=opened_workspace.settings.benchmark,
     )
     if style is Format.JSON:

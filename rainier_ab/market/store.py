@@ -22,11 +22,12 @@ from rainier_ab.market.window import Window
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Narrow = Callable[[pa.Table], pa.Table]
 # The stores in which this process has a transaction open. Each one's lock guards its entry.
 _CHANGING: set[Path] = set()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """A folder of Parquet files. Every row also records the `revision` that added it.
 
@@ -42,6 +43,12 @@ class Table:
     @property
     def stored_schema(self) -> pa.Schema:
         return self.schema.append(pa.field("revision", pa.int64()))
+
+    def as_stored(self, rows: pa.Table, revision: int) -> pa.Table:
+        rows = rows.select(self.schema.names).cast(self.schema)
+        if self.day_column:
+            rows = rows.sort_by(self.day_column)
+        return rows.append_column("revision", pa.repeat(revision, rows.num_rows))
 
 
 class Store:
@@ -114,17 +121,24 @@ class Store:
         wanted = list(columns or table.stored_schema.names)
         needed = list(dict.fromkeys(wanted + [str(name) for name, _, _ in bounds]))
 
-        def read_part(part: Part) -> pa.Table:
-            rows = _read_checked(self.folder / table.name / part.name, part, needed)
+        def narrow(rows: pa.Table) -> pa.Table:
             for name, compare, bound in bounds:
                 if not pc.all(keep := compare(rows[name], bound)).as_py():
                     rows = rows.filter(keep)
             return rows.select(wanted)
 
+        pieces = self._pieces(table, first, last, needed, narrow)
+        return pa.concat_tables(pieces or [table.stored_schema.empty_table().select(wanted)])
+
+    def _pieces(
+        self, table: Table, first: date | None, last: date | None, names: list[str], narrow: Narrow
+    ) -> list[pa.Table]:
+        def read_part(part: Part) -> pa.Table:
+            return narrow(read_checked(self.folder / table.name / part.name, part, names))
+
         with self.locked() as manifest:
             parts = [part for part in self.parts(table, manifest) if part.touches(first, last)]
-            pieces = _on_all_cores(read_part, parts)
-        return pa.concat_tables(pieces or [table.stored_schema.empty_table().select(wanted)])
+            return _on_all_cores(read_part, parts)
 
     def read_after(self, table: Table, count: int) -> pa.Table:
         """The rows after the first `count`, as stored. Files that end before them are not read."""
@@ -132,10 +146,14 @@ class Store:
         with self.locked() as manifest:
             for part in self.parts(table, manifest):
                 if count < part.rows:
-                    rows = _read_checked(self.folder / table.name / part.name, part)
+                    rows = read_checked(self.folder / table.name / part.name, part)
                     pieces.append(rows.slice(max(count, 0)))
                 count -= part.rows
         return pa.concat_tables(pieces or [table.stored_schema.empty_table()])
+
+    def is_empty(self, table: Table) -> bool:
+        with self.locked() as manifest:
+            return not any(part.rows for part in manifest.tables.get(table.name, []))
 
     def extent(self, table: Table) -> Window | None:
         """The first and last day that a table has rows for."""
@@ -161,11 +179,7 @@ class Transaction:
     def append(self, table: Table, rows: pa.Table) -> None:
         if not rows.num_rows:
             return
-        rows = rows.select(table.schema.names).cast(table.schema)
-        if table.day_column:
-            rows = rows.sort_by(table.day_column)
-        rows = rows.append_column("revision", pa.repeat(self.revision, rows.num_rows))
-
+        rows = table.as_stored(rows, self.revision)
         is_again = table.name in self._appended
         parts = self._manifest.tables.setdefault(table.name, [])
         if not is_again:
@@ -173,7 +187,7 @@ class Transaction:
         if parts and parts[-1].rows < table.part_rows:
             open_part = parts.pop()
             path = self._store.folder / table.name / open_part.name
-            stored = _read_checked(staged_path(path) if is_again else path, open_part)
+            stored = read_checked(staged_path(path) if is_again else path, open_part)
             rows = pa.concat_tables([stored, rows])
         self._appended.add(table.name)
 
@@ -206,7 +220,7 @@ def _on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list
         return list(pool.map(work, items))
 
 
-def _read_checked(path: Path, part: Part, columns: list[str] | None = None) -> pa.Table:
+def read_checked(path: Path, part: Part, columns: list[str] | None = None) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(part.content(path))).read(columns, use_threads=False)
 
 

@@ -1,8 +1,9 @@
 """What a reader is told, and what it hands over to be stored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 from rainier_ab.arrays import Flags
 from rainier_ab.market.store import Table
 from rainier_ab.market.tables import NULL_IF_WITHDRAWN
+from rainier_ab.market.window import Window
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -32,6 +34,9 @@ class Options:
     last: date | None = None
     skip_failed: bool = False  # Store the rest when a service has nothing for some symbols.
     full: bool = False  # Read all of a database, and not only what changed.
+    replace: bool = False  # Store closes even where they look like another security's.
+    adjusted: bool = False  # The prices hold their dividends, though the source does not show it.
+    backfill: bool = False  # The capital flow is a backfill of the whole list.
     benchmark: str = "SPY"  # Yahoo is asked for it beside the names in the books.
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
@@ -51,11 +56,15 @@ class Batch:
     unit: str = "line"
     refused: int = 0
     notes: list[str] = field(default_factory=list)
+    path: Path | None = None  # The file or folder that it was read from.
     saved_at: datetime | None = None  # When the source was written, if that is known.
     is_adjusted: bool = False  # Its prices hold the dividends and splits of their days.
     companions: list["Batch"] = field(default_factory=list)  # What it has for other tables.
     too_early: int = 0  # Of the refused rows, the bars whose session had not closed.
-    unmended: str | None = None  # What a database must mend. It is said again at each ingest.
+    is_database: bool = False  # Its old prices may be on older bases than its latest.
+    rescaled: dict[str, Window] = field(default_factory=dict)  # The days that it rebased.
+    left_out: set[str] = field(default_factory=set)  # Symbols that look like other securities.
+    unmended: str | None = None  # What the source must mend. It is said again at each ingest.
     remember: Callable[[], None] | None = None  # Saves how far it was read, once it is stored.
 
     def refuse(self, is_refused: Flags, reason: str) -> None:
@@ -68,6 +77,12 @@ class Batch:
             self.notes.append(f"Refused {where}: {reason}.")
             self.refused += count
             self.rows = self.rows.filter(~is_refused)
+
+
+def with_sources(rows: pa.Table, batches: Sequence[Batch]) -> pa.Table:
+    """Rows that have the number of their `batch`, with its hash too."""
+    sources = pa.array([batch.source for batch in batches]).take(rows["batch"])
+    return rows.append_column("source", sources)
 
 
 def row_schema(table: Table) -> pa.Schema:

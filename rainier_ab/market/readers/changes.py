@@ -8,17 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags
+from rainier_ab.market.draft import Draft
 from rainier_ab.market.keys import matches, paired_keys, positions
-from rainier_ab.market.readers.batch import Batch
+from rainier_ab.market.readers.batch import Batch, Options, with_sources
+from rainier_ab.market.readers.database_prices import DATABASE_PRICES, database_news
 from rainier_ab.market.readers.headings import PRICE_FIELDS
-from rainier_ab.market.readers.rebase import rebase
-from rainier_ab.market.readers.redating import withdrawals
-from rainier_ab.market.readers.repeats import content_of
+from rainier_ab.market.readers.rebase import SAME_PRICE, rebase
+from rainier_ab.market.readers.redating import withdrawals, without_early_copies
+from rainier_ab.market.readers.repeats import content_of, without_repeats
+from rainier_ab.market.readers.seams import without_seams
 from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import BOOKS, KEYS, NULL_IF_WITHDRAWN, PRICES, read_current
-
-# Yahoo's adjusted closes differ by about 1e-7 from one download to the next.
-SAME_PRICE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,29 @@ class Changes:
     is_added: Flags  # The other rows revise stored ones.
 
 
-def find_changes(store: Store, table: Table, new: pa.Table, batches: Sequence[Batch]) -> Changes:
-    changes = _changed_rows(store, table, new, batches)
+def find_changes(
+    draft: Draft, table: Table, new: pa.Table, batches: Sequence[Batch], options: Options
+) -> Changes:
+    """This reads only the stored days that `new` spans, unless a symbol must be rebased."""
+    if table is PRICES:
+        return _price_changes(draft, new, batches, options)
+    new = without_early_copies(table, without_repeats(table, new, batches, options), batches)
+    changes = _changed_rows(table, new, _overlap(draft, table, new))
     if table.name not in NULL_IF_WITHDRAWN:
         return changes
-    withdrawn = withdrawals(store, table, new, batches)
+    withdrawn = withdrawals(draft, table, new, batches)
     is_added = np.append(changes.is_added, np.zeros(len(withdrawn), bool))
     return Changes(pa.concat_tables([changes.rows, withdrawn]), is_added)
 
 
-def _changed_rows(store: Store, table: Table, new: pa.Table, batches: Sequence[Batch]) -> Changes:
-    """This reads only the stored days that `new` spans, unless a symbol must be rebased."""
+def _overlap(store: Store, table: Table, new: pa.Table) -> pa.Table:
     days = pc.min_max(new[table.day_column]).as_py() if table.day_column else {}
-    old = read_current(store, table, days.get("min"), days.get("max"), content_of(table))
+    return read_current(store, table, days.get("min"), days.get("max"), content_of(table))
+
+
+def _changed_rows(table: Table, new: pa.Table, old: pa.Table) -> Changes:
     if not len(old):
         return Changes(new, np.ones(len(new), bool))
-    if table is PRICES:
-        return _price_changes(store, new, old, batches)
     new_keys, old_keys = paired_keys(new, old, KEYS[table.name])
     at = positions(new_keys, old_keys)
     if table is BOOKS:
@@ -58,14 +64,45 @@ def _changed_rows(store: Store, table: Table, new: pa.Table, batches: Sequence[B
     return Changes(new.filter(is_changed), at[is_changed] < 0)
 
 
-def _price_changes(store: Store, new: pa.Table, old: pa.Table, batches: Sequence[Batch]) -> Changes:
-    def history(symbols: pa.Array) -> pa.Table:
-        return store.read(PRICES, columns=old.column_names, symbols=symbols.to_pylist())
+def _price_changes(
+    draft: Draft, new: pa.Table, batches: Sequence[Batch], options: Options
+) -> Changes:
+    """A database's rows come first, and other sources are laid over them."""
+    changes = Changes(new.slice(0, 0), np.zeros(0, bool))
 
-    rebased = rebase(new, old, history)
-    for batch, note in rebased.notes:
-        batches[batch].notes.append(note)
-    new = rebased.new
+    def so_far() -> Store:
+        return draft.after({PRICES: with_sources(changes.rows, batches)})
+
+    def lay(rows: pa.Table, may_rebase: bool) -> Changes:
+        if not len(rows):
+            return changes
+        store = so_far()
+        old = _overlap(store, PRICES, rows)
+
+        def history(symbols: pa.Array) -> pa.Table:
+            return store.read(PRICES, columns=old.column_names, symbols=symbols.to_pylist())
+
+        if not may_rebase:
+            return _laid_over(changes, _changed_bars(rows, old))
+        rebased = rebase(rows, old, history, batches, options)
+        earlier = Changes(rebased.old, np.zeros(len(rebased.old), bool))
+        return _laid_over(changes, _joined(_changed_bars(rebased.new, old), earlier))
+
+    is_database = np.array([batch.is_database for batch in batches])[np.asarray(new["batch"])]
+    if is_database.any():
+        read = without_repeats(PRICES, new.filter(is_database), batches, options)
+        changes = lay(without_seams(draft, read, batches), may_rebase=False)
+        news = database_news(so_far(), read, batches, options)
+        draft.add(DATABASE_PRICES, news.as_given)
+        changes = lay(news.on_stored_basis, may_rebase=False)
+        changes = lay(news.latest, may_rebase=True)
+        new = new.filter(~is_database)
+    return lay(without_repeats(PRICES, new, batches, options), may_rebase=True)
+
+
+def _changed_bars(new: pa.Table, old: pa.Table) -> Changes:
+    if not len(old):
+        return Changes(new, np.ones(len(new), bool))
     at = matches(new, old, KEYS[PRICES.name])
     is_added = at < 0
 
@@ -83,5 +120,19 @@ def _price_changes(store: Store, new: pa.Table, old: pa.Table, batches: Sequence
     for name in (*PRICE_FIELDS[:3], "volume"):
         filled = pc.coalesce(rows[name], same_bars[name])
         rows = rows.set_column(rows.column_names.index(name), name, filled)
-    is_added = np.append(is_added[is_changed], np.zeros(len(rebased.old), bool))
-    return Changes(pa.concat_tables([rows, rebased.old]), is_added)
+    return Changes(rows, is_added[is_changed])
+
+
+def _laid_over(earlier: Changes, later: Changes) -> Changes:
+    if not len(earlier.rows):
+        return later
+    at = matches(later.rows, earlier.rows, KEYS[PRICES.name])
+    is_kept = np.ones(len(earlier.rows), bool)
+    is_kept[at[at >= 0]] = False
+    kept = Changes(earlier.rows.filter(is_kept), earlier.is_added[is_kept])
+    return _joined(kept, Changes(later.rows, later.is_added | (at >= 0) & earlier.is_added[at]))
+
+
+def _joined(one: Changes, other: Changes) -> Changes:
+    rows = pa.concat_tables([one.rows, other.rows])
+    return Changes(rows, np.append(one.is_added, other.is_added))

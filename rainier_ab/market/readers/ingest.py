@@ -3,29 +3,30 @@
 import codecs
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
-from datetime import datetime
+from dataclasses import fields
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rainier_ab.errors import RainierError, unknown
+from rainier_ab.market.backfills import declare_backfill
 from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.columns import distinct
+from rainier_ab.market.draft import Draft
+from rainier_ab.market.keys import matches
 from rainier_ab.market.readers.batch import Batch, Options
-from rainier_ab.market.readers.changes import find_changes
 from rainier_ab.market.readers.files import read_path
 from rainier_ab.market.readers.ingested import Ingested
 from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.readers.prices import note_shut_days, refuse_unfinished
-from rainier_ab.market.readers.redating import without_early_copies
-from rainier_ab.market.readers.repeats import without_repeats
 from rainier_ab.market.readers.series import vix_among
-from rainier_ab.market.store import Store, Table, Transaction
-from rainier_ab.market.tables import PRICES, SOURCES
+from rainier_ab.market.readers.storing import draft_ingest
+from rainier_ab.market.store import Store
+from rainier_ab.market.tables import FLOW, KEYS, PRICES, read_current
 from rainier_ab.progress import track
 
 if TYPE_CHECKING:
@@ -51,21 +52,34 @@ def ingest_sources(
     `options` are the fields of `Options`.
     """
     checked = _checked(options)
-    batches = [
-        batch
-        for number, each in enumerate(track(sources, "Reading"), 1)
-        for batch in _read(each, number, store, calendar, checked)
-    ]
-    for batch in [batch for batch in batches if batch.table is PRICES]:
-        refuse_unfinished(batch, calendar, checked)
-        note_shut_days(batch, calendar)
-        batches += [*batch.companions, *vix_among(batch)]
+    batches = read_sources(store, calendar, sources, checked)
     with store.locked():
-        reports = _store(store, batches, checked.now)
+        with store.transaction() as transaction:
+            draft = Draft(store, transaction.revision - 1)
+            reports = draft_ingest(draft, calendar, batches, checked)
+            for table, rows in draft.added.items():
+                transaction.append(table, rows)
+            if checked.backfill:
+                declare_backfill(store, transaction, _backfill_hashes(draft, batches), checked.now)
         for batch in batches:
             if batch.remember:
                 batch.remember()
     return reports
+
+
+def read_sources(
+    store: Store, calendar: Calendar, sources: Iterable[Source], options: Options
+) -> list[Batch]:
+    batches = [
+        batch
+        for number, each in enumerate(track(sources, "Reading"), 1)
+        for batch in _read(each, number, store, calendar, options)
+    ]
+    for batch in [batch for batch in batches if batch.table is PRICES]:
+        refuse_unfinished(batch, calendar, options)
+        note_shut_days(batch, calendar)
+        batches += [*batch.companions, *vix_among(batch)]
+    return batches
 
 
 def _checked(given: dict[str, Any]) -> Options:
@@ -119,7 +133,11 @@ def _read(
             "A source is an address of a kind that cannot be read. Write a database as "
             "postgresql://user:password@host/name, and download a file before ingesting it."
         )
-    return read_path(Path(source).expanduser(), calendar, _read_whole(options, f"{text}: a file"))
+    path = Path(source).expanduser()
+    batches = list(read_path(path, calendar, _read_whole(options, f"{text}: a file")))
+    for batch in batches:
+        batch.path = path.absolute()
+    return batches
 
 
 def _read_whole(options: Options, what: str) -> Options:
@@ -128,62 +146,11 @@ def _read_whole(options: Options, what: str) -> Options:
     return options
 
 
-def _store(store: Store, batches: Sequence[Batch], now: datetime) -> list[Ingested]:
-    stored: dict[int, Ingested] = {}
-    with store.transaction() as transaction:
-        tables = {batch.table.name: batch.table for batch in batches if batch.table}
-        for table in track(tables.values(), "Storing"):
-            stored |= _store_table(store, transaction, table, batches)
-        reports = [
-            replace(
-                stored.get(number) or Ingested(batch.name, ""),
-                source=batch.source,
-                refused=batch.refused,
-                notes=tuple(filter(None, [batch.unmended, *batch.notes])),
-                unmended=batch.unmended,
-                too_early=batch.too_early,
-            )
-            for number, batch in enumerate(batches)
-        ]
-        entries = [vars(r) | {"ingested_at": now} for r in reports if r.added or r.revised]
-        transaction.append(SOURCES, pa.Table.from_pylist(entries, SOURCES.schema))
-    return reports
-
-
-def _store_table(
-    store: Store, transaction: Transaction, table: Table, batches: Sequence[Batch]
-) -> dict[int, Ingested]:
-    """Append the changes of all the batches for `table`, and report on each by its number."""
-    own = {number: batch for number, batch in enumerate(batches) if batch.table is table}
-    rows = pa.concat_tables(
-        batch.rows.append_column("batch", [np.full(len(batch.rows), number, np.int32)])
-        for number, batch in own.items()
-    )
-    is_added = np.zeros(0, bool)
-    if len(rows):
-        rows = without_early_copies(table, without_repeats(table, rows, batches), batches)
-        changes = find_changes(store, table, rows, batches)
-        rows, is_added = changes.rows, changes.is_added
-    sources = pa.array([batch.source for batch in batches]).take(rows["batch"])
-    transaction.append(table, rows.append_column("source", sources))
-
-    numbers = np.asarray(rows["batch"])
-    added, revised, sent = (
-        np.bincount(numbers[chosen], minlength=len(batches)).tolist()
-        for chosen in (is_added, ~is_added, np.asarray(rows["line"]) > 0)
-    )
-    spans = {}
-    if day := table.day_column:
-        for span in rows.group_by("batch").aggregate([(day, "min"), (day, "max")]).to_pylist():
-            spans[span["batch"]] = {"first": span[f"{day}_min"], "last": span[f"{day}_max"]}
-    return {
-        at: Ingested(
-            batch.name,
-            table.name,
-            added[at],
-            revised[at],
-            len(batch.rows) - sent[at],
-            **spans.get(at, {}),
-        )
-        for at, batch in own.items()
-    }
+def _backfill_hashes(draft: Draft, batches: Sequence[Batch]) -> list[str]:
+    """Of the sources that the batches' capital flow is stored from: themselves, or earlier ones."""
+    if not (flows := [batch.rows for batch in batches if batch.table is FLOW]):
+        raise RainierError("--backfill is for capital flow, and these sources have none.")
+    sent = pa.concat_tables(flows)
+    days = pc.min_max(sent["flow_date"]).as_py()
+    stored = read_current(draft.after(), FLOW, days["min"], days["max"], ["source"])
+    return list(distinct(stored["source"].filter(matches(stored, sent, KEYS[FLOW.name]) >= 0)))

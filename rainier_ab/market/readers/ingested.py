@@ -22,7 +22,7 @@ class Ingested:
     last: date | None = None
     source: str = ""  # The content hash that the stored rows carry.
     notes: tuple[str, ...] = ()  # Why rows were refused, and what else the user should know.
-    unmended: str | None = None  # The note, if any, on rows that a database still has to mend.
+    unmended: str | None = None  # The note, if any, on rows that the source still has to mend.
     too_early: int = 0  # Of the refused rows, the bars whose session had not closed.
 
 

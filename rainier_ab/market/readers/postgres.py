@@ -3,7 +3,6 @@
 import re
 from contextlib import closing, suppress
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,11 +18,14 @@ from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.journal import write_atomically
 from rainier_ab.market.readers.batch import Batch, Options, row_schema
+from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.readers.numbers import is_blank
 from rainier_ab.market.readers.relations import RELATIONS, Bookmark, Relation
 from rainier_ab.market.readers.sheet import Sheet
 from rainier_ab.market.store import Store
+from rainier_ab.market.symbols import canonical_symbol
+from rainier_ab.market.tables import FLOW, PRICES
 from rainier_ab.progress import track
 
 # The latest days are always read again, since their bars may have been unfinished.
@@ -73,7 +75,10 @@ def _read(
     relation: Relation, name: str, store: Store, calendar: Calendar, options: Options
 ) -> Batch:
     path = store.folder / "checksums" / f"{digest(name)}.json"
-    seen = Bookmark() if options.full else _bookmark(path)
+    # What is news can be told only from a record of all that the database has given.
+    is_unrecorded = relation.table is PRICES and store.is_empty(DATABASE_PRICES)
+    is_whole = options.full or is_unrecorded or (options.backfill and relation.table is FLOW)
+    seen = Bookmark() if is_whole else _bookmark(path)
     bookmark, stale = relation.compare(seen, options.now.date() - UNSETTLED)
     sheet = _sheet(name, relation.fetch(seen.until, stale), relation, options)
 
@@ -87,10 +92,16 @@ def _read(
     if len(left_out):
         batch.refused += len(left_out)
         batch.unmended = _fault(left_out)
-        groups = left_out.cells[relation.group].fill_null("").unique().to_pylist()
-        bookmark = bookmark.model_copy(update={"unmended": sorted(groups)})
-    if bookmark != seen:
-        batch.remember = partial(write_atomically, path, bookmark.model_dump_json().encode())
+    faulty, groups = (
+        each.cells[relation.group].fill_null("").unique().to_pylist() for each in (left_out, sheet)
+    )
+
+    def remember() -> None:
+        unmended = {*faulty, *(it for it in groups if canonical_symbol(it) in batch.left_out)}
+        if (reached := bookmark.model_copy(update={"unmended": sorted(unmended)})) != seen:
+            write_atomically(path, reached.model_dump_json().encode())
+
+    batch.is_database, batch.remember = True, remember
     return batch
 
 

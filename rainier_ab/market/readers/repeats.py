@@ -10,7 +10,7 @@ from rainier_ab.arrays import Ints
 from rainier_ab.errors import RainierError
 from rainier_ab.market.columns import dates
 from rainier_ab.market.keys import is_repeated, matches, positions, row_keys
-from rainier_ab.market.readers.batch import Batch
+from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.rebase import rebase
 from rainier_ab.market.store import Table
 from rainier_ab.market.tables import BOOKS, KEYS, PRICES
@@ -20,11 +20,12 @@ def content_of(table: Table) -> list[str]:
     return [name for name in table.schema.names if name != "source"]
 
 
-def without_repeats(table: Table, rows: pa.Table, batches: Sequence[Batch]) -> pa.Table:
+def without_repeats(
+    table: Table, rows: pa.Table, batches: Sequence[Batch], options: Options
+) -> pa.Table:
     """Identical rows are one. Rows that conflict are refused, unless one download is the later."""
     names = KEYS[table.name] + (["rank"] if table is BOOKS else [])
-    is_shared = is_repeated(row_keys(rows, names))
-    if not is_shared.any():
+    if not len(rows) or not (is_shared := is_repeated(row_keys(rows, names))).any():
         return rows
     shared = rows.filter(is_shared)
     content, keys = row_keys(shared, content_of(table)), row_keys(shared, names)
@@ -48,7 +49,7 @@ def without_repeats(table: Table, rows: pa.Table, batches: Sequence[Batch]) -> p
         is_kept[is_shared] = positions(content, content) == np.arange(len(shared))
         return rows.filter(is_kept)
     is_kept[is_shared] = first == np.arange(len(shared))
-    return _latest_downloads(rows.filter(is_kept), reach[is_kept], batches)
+    return _latest_downloads(rows.filter(is_kept), reach[is_kept], batches, options)
 
 
 def _reach(rows: pa.Table) -> Ints:
@@ -59,7 +60,9 @@ def _reach(rows: pa.Table) -> Ints:
     return last[group]
 
 
-def _latest_downloads(rows: pa.Table, reach: Ints, batches: Sequence[Batch]) -> pa.Table:
+def _latest_downloads(
+    rows: pa.Table, reach: Ints, batches: Sequence[Batch], options: Options
+) -> pa.Table:
     """Lay overlapping downloads over each other, in the order in which they must have been made."""
     symbol = row_keys(rows, ["symbol"])
     downloads, download = np.unique(symbol << 32 | (reach - reach.min()), return_inverse=True)
@@ -72,9 +75,7 @@ def _latest_downloads(rows: pa.Table, reach: Ints, batches: Sequence[Batch]) -> 
             return held.filter(pc.is_in(held["symbol"], symbols))
 
         overlap = merged.filter(pc.greater_equal(merged["date"], pc.min(later["date"])))
-        rebased = rebase(later, overlap, history)
-        for batch, note in rebased.notes:
-            batches[batch].notes.append(note)
+        rebased = rebase(later, overlap, history, batches, options)
         later = pa.concat_tables([rebased.new, rebased.old])
         is_replaced = matches(merged, later, KEYS[PRICES.name]) >= 0
         merged = pa.concat_tables([merged.filter(~is_replaced), later])

@@ -83,7 +83,7 @@ def test_no_kind_of_correction_is_missed(desk, postgres_url, sql, is_view):
         f"ALTER TABLE {prices} RENAME close TO x; ALTER TABLE {prices} RENAME open TO close",
     ]:
         sql(change)
-        desk.ingest(postgres_url)
+        desk.ingest(postgres_url, replace=True)
         sql(closes)
         assert desk.closes() == [close for (close,) in sql.__self__.fetchall()], change
 

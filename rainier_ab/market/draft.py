@@ -1,0 +1,54 @@
+"""A change that is still being worked out in memory, and the store as it would leave it."""
+
+from collections.abc import Mapping
+from datetime import date
+
+import pyarrow as pa
+
+from rainier_ab.market.store import Narrow, Store, Table
+
+
+class Draft(Store):
+    """Reads give the store up to `revision`. What is added is only collected, in `added`.
+
+    `stand_ins` has rows to be read in place of some tables' files.
+    """
+
+    def __init__(
+        self, store: Store, revision: int, stand_ins: Mapping[str, pa.Table] | None = None
+    ) -> None:
+        super().__init__(store.root)
+        self.added: dict[Table, pa.Table] = {}
+        self._revision = revision
+        self._stand_ins = stand_ins or {}
+        self._pending: dict[Table, pa.Table] = {}
+
+    def add(self, table: Table, rows: pa.Table) -> None:
+        rows = rows.select(table.schema.names).cast(table.schema)
+        self.added[table] = pa.concat_tables([self.added.get(table, rows[:0]), rows])
+
+    def after(self, added: Mapping[Table, pa.Table] | None = None) -> Store:
+        """The store with these rows as its next revision: by default, those added so far."""
+        later = Draft(self, self._revision, self._stand_ins)
+        later._pending = dict(added or self.added)
+        return later
+
+    def is_empty(self, table: Table) -> bool:
+        if table.name in self._stand_ins or self._revision < self.revision:
+            return not len(self.read(table, columns=["revision"]))
+        return super().is_empty(table)
+
+    def _pieces(
+        self, table: Table, first: date | None, last: date | None, names: list[str], narrow: Narrow
+    ) -> list[pa.Table]:
+        def up_to_revision(rows: pa.Table) -> pa.Table:
+            # Rows are stored in the order of their revisions.
+            return narrow(rows[: rows["revision"].to_numpy().searchsorted(self._revision, "right")])
+
+        if table.name in self._stand_ins:
+            pieces = [up_to_revision(self._stand_ins[table.name])]
+        else:
+            pieces = super()._pieces(table, first, last, [*{*names, "revision"}], up_to_revision)
+        if table in self._pending:
+            pieces.append(narrow(table.as_stored(self._pending[table], self._revision + 1)))
+        return pieces

@@ -1,0 +1,62 @@
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.tables import ACTIONS
+from rainier_ab.market.window import Window
+
+DAYS = Calendar().sessions(Window(date(2023, 1, 3), date(2023, 12, 29)))
+
+
+def walk(seed, start=100.0, spread=0.015):
+    return start * np.exp(np.cumsum(np.random.default_rng(seed).normal(0, spread, len(DAYS))))
+
+
+def bars(close, symbol="AAA"):
+    return pd.DataFrame({"symbol": symbol, "date": DAYS, "close": close})
+
+
+@pytest.mark.parametrize("sent", [slice(None), slice(-10, None), slice(100, 105)])
+@pytest.mark.parametrize("other", [walk(2, 25), walk(3), walk(4, 25, 0.002).round(2)])
+def test_another_security_is_refused_unless_it_is_to_replace(desk, other, sent):
+    desk.ingest(bars(walk(1)))
+    assert "--replace" in desk.refusal(bars(other)[sent])
+    desk.ingest(bars(other)[sent], replace=True)
+    expected = walk(1)
+    expected[sent] = other[sent]
+    assert desk.closes() == pytest.approx(expected)
+
+
+SAME_SECURITY = {
+    "rounded to cents": lambda close: close.round(2),
+    "another vendor": lambda close: close * np.random.default_rng(0).normal(1, 0.001, len(close)),
+    "monthly dividends": lambda close: (close * 0.99 ** (np.arange(250)[::-1] // 21)).round(2),
+    "weekly dividends": lambda close: close * 0.995 ** (np.arange(250)[::-1] // 5),
+    "a third corrected": lambda close: np.where(np.arange(250) % 3, close, walk(5, close[0])),
+}
+
+
+@pytest.mark.parametrize("start", [0.6, 100])
+@pytest.mark.parametrize("case", SAME_SECURITY)
+def test_corrections_rounding_and_adjustments_pass(desk, case, start):
+    desk.ingest(bars(walk(1, start)))
+    desk.ingest(bars(sent := SAME_SECURITY[case](walk(1, start))))
+    assert desk.closes() == pytest.approx(sent, rel=1e-5)
+
+
+def test_unattended_only_that_symbol_is_left_out_with_its_actions(desk):
+    desk.ingest(bars(walk(1))[:-1])
+    both = pd.concat([bars(walk(2)), bars(walk(3), "BBB")])
+    both["dividend"] = np.where(both["date"] == DAYS[9], 0.5, 0)
+    report, _ = desk.ingest(both, skip_failed=True)
+    assert "AAA" in report.unmended
+    assert (report.added, report.revised, report.unchanged, report.refused) == (250, 0, 0, 250)
+    assert desk.closes() == pytest.approx([*walk(1)[:-1], *walk(3)])
+    assert desk.rows(ACTIONS, "symbol") == [("BBB",)]
+
+
+def test_two_securities_in_one_ingest(desk):
+    assert "--replace" in desk.refusal(bars(walk(1))[:-1], bars(walk(2)))

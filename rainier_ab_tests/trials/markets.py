@@ -16,7 +16,7 @@ def revise_prices(workspace, change, first, last=None):
     rows[columns] = rows[columns].mul(change(rows), axis=0)
     path = workspace.root / f"revised-{workspace.store.revision}.parquet"
     rows.to_parquet(path)
-    ab.ingest(workspace, path)
+    ab.ingest(workspace, path, replace=True)
 
 
 def scramble_holdout(workspace):

@@ -22,7 +22,7 @@ from rainier_ab.market.tables import ACTIONS, KEYS, Action
 # As `plain` leaves them.
 _SPELLINGS = {
     Action.SPLIT: "(stock|share|forward|reverse|reversestock)?splits?|consolidation",
-    Action.DIVIDEND: "(regular|special|extra|ordinary|ex)?(cash)?(div|dividends?|distribution)",
+    Action.DIVIDEND: "(regular|special|extra|ordinary|ex)?(cash)?(div(idends?)?|distribution)|cash",
     Action.SPIN_OFF: "spin(off|out)s?|demerger",
     Action.RENAME: "renamed?|(ticker|symbol|name)change",
     Action.DELISTING: "delist(ing|ed)?",
@@ -39,14 +39,19 @@ _WRITE_A_SPLIT = (
 
 
 def lists_actions(sheet: Sheet) -> bool:
-    """Whether each row is an action, and not a bar or a trade."""
+    """Whether each row is an action, and not a bar, a trade or a document."""
     if not sheet.fields.keys() & {"date", "ex_date"} or "series" in sheet:
         return False
-    is_priced = "close" in sheet or "adj_close" in sheet
+    has = sheet.fields.keys()
     if "action" not in sheet:
-        return not is_priced and bool(sheet.fields.keys() & {*ACTION_FIELDS, "new_symbol"})
+        is_other_table = has & {"close", "adj_close", "sector", "published", "rank", "title"}
+        return not is_other_table and bool(has & {*ACTION_FIELDS, "new_symbol"})
     kinds = map(_action_named, sheet["action"].unique().to_pylist())
-    return all(kinds) if is_priced else any(kinds) or "action" in plain(sheet.heading("action"))
+    if has & {"close", "adj_close"}:
+        return all(kinds)
+    # News may have a `type` too, and one of them may be "dividend".
+    is_news = has & {"title", "url"}
+    return "action" in plain(sheet.heading("action")) or (any(kinds) and not is_news)
 
 
 def read_actions(sheet: Sheet, calendar: Calendar) -> Batch:

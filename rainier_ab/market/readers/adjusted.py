@@ -20,6 +20,8 @@ def adjust(values: dict[str, Floats], bars: pa.Table, actions: pa.Table) -> Flag
     `bars` has each row's symbol and date, and `actions` what the source's own columns list.
     """
     adjusted = values["adj_close"]
+    if has_no_close := np.isnan(values["close"]).all():
+        values["close"] = adjusted
     is_adjusted = (adjusted > 0) & (values["close"] > 0)
     if not is_adjusted.any():
         return is_adjusted
@@ -35,20 +37,24 @@ def adjust(values: dict[str, Floats], bars: pa.Table, actions: pa.Table) -> Flag
     order = order[np.lexsort((dates(bars["date"])[order], symbol[order]))]
     splits = actions.filter(equals(actions["action"], Action.SPLIT))
     stated = np.append(splits["value"], np.nan)[matches(bars, splits, ["symbol", "date"])]
-    volume = values["volume"].copy()
-    volume[order] *= _later_splits(symbol[order], factor[order], stated[order], volume[order])
+    volume, listed = values["volume"].copy(), stated[order]
+    is_same_symbol = np.append(False, np.diff(symbol[order]) == 0)
+    step = np.where(is_same_symbol, factor[order] / np.roll(factor[order], 1), 1)
+    if has_no_close:
+        # Nothing shows whether the source's volume is raw, so the volumes must.
+        step, listed = np.nan_to_num(listed, nan=1), np.full(len(order), np.nan)
+    volume[order] *= _later_splits(symbol[order], step, listed, volume[order])
     values["volume"] = np.where(values["adj_volume"] >= 0, values["adj_volume"], volume)
     return ~is_adjusted & np.isin(symbol, symbol[factor != 1])
 
 
-def _later_splits(symbol: Ints, factor: Floats, stated: Floats, volume: Floats) -> Floats:
+def _later_splits(symbol: Ints, step: Floats, stated: Floats, volume: Floats) -> Floats:
     """What each volume must be multiplied by, for bars in the order of symbol and date.
 
-    Where the adjustment does not step at a split, the close holds it already, and so does the
-    volume, as at Yahoo. Where it does, some sources still adjust the volume, so unless they list
-    the split, the volumes on both sides decide.
+    `step` is the change in adjusted close / close from the bar before. Where there is none at a
+    split, the close holds the split already, and so does the volume, as at Yahoo. Where there is,
+    some sources still adjust the volume, so unless they list the split, the volumes decide.
     """
-    step = np.append(1, np.where(symbol[1:] == symbol[:-1], factor[1:] / factor[:-1], 1))
     is_stated = np.abs(np.log(step / stated)) < np.abs(np.log(step))
     splits = {int(at): stated[at] for at in np.flatnonzero(is_stated)}
     is_large = np.abs(np.log(step)) > np.log(SMALLEST_SPLIT)

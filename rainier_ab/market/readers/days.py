@@ -152,7 +152,7 @@ def _session_days(sheet: Sheet, name: str, calendar: Calendar, is_strict: bool) 
         ]
         if 2 * min(shut) < max(shut):
             days |= early if shut[0] < shut[1] else late
-        elif cell := next((cell for cell, each in doubts.items() if each.is_open), None):
+        elif cell := next((cell for cell, each in doubts.items() if each.is_ambiguous), None):
             remedy = (
                 f"That may mean the session of {early[cell]} or of {late[cell]}, depending on the "
                 f"time zone that it comes from. Write the dates without a time, or with the "

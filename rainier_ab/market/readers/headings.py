@@ -39,7 +39,7 @@ _HEADINGS = {
     "special_dividend": "specialdividend",
     "spin_off": "spinoff",
     "action": "action actiontype corporateaction eventtype event type kind",
-    "ex_date": "exdate exdividenddate exdivdate effectivedate executiondate",
+    "ex_date": "exdate exdividenddate exdivdate exeffdate effectivedate executiondate",
     "ratio": "ratio",
     "new_symbol": "newsymbol newticker",
     "quantity": "quantity qty side",

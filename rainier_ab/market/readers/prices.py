@@ -56,10 +56,9 @@ def read_prices(sheet: Sheet, calendar: Calendar = _USUAL) -> Batch:
 
     bars = {"symbol": sheet.symbols(), "date": sheet["date"]}
     values = read_numbers(sheet, BAR_FIELDS)
-    values["close"] = values[close]
     # Some brokers write -1 for a volume that they do not have.
     values["volume"] = np.where(values["volume"] == -1, np.nan, values["volume"])
-    if len(absent) == 3 and _are_returns(pa.table(bars), values["close"]):
+    if len(absent) == 3 and _are_returns(pa.table(bars), values[close]):
         raise sheet.error(None, f"these look like returns or factors, and not prices. {AS_SERIES}")
     if (is_lots := _is_in_lots(sheet, values)).any():
         values["volume"] = np.where(is_lots, LOT * values["volume"], values["volume"])
@@ -68,7 +67,7 @@ def read_prices(sheet: Sheet, calendar: Calendar = _USUAL) -> Batch:
         sheet = sheet.noting(
             f"{upside_down:,} bars have a high below their low. Check the headings."
         )
-    is_impossible = ~(values["close"] > 0)
+    is_impossible = ~(values[close] > 0)
     for name in BAR_FIELDS:
         is_impossible |= values[name] < 0
     for name in ("open", "high", "low"):

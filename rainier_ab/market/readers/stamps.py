@@ -4,7 +4,7 @@ Midnight is how programs write a bare date, so it stands for that date. Any othe
 instant, and belongs to the day that it is at the exchange.
 """
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -20,14 +20,18 @@ class Reading(NamedTuple):
 
     day: date
     other: date
-    is_open: bool = False  # Neither is to be assumed if the calendar fits both.
+    is_ambiguous: bool = False  # Neither is to be assumed if the calendar fits both.
 
 
 def read_stamp(day: date, clock: time | None, calendar: Calendar) -> Reading:
-    if clock is None:
-        return Reading(day, day)
+    return _read(day, clock, clock.tzinfo, calendar) if clock else Reading(day, day)
+
+
+@lru_cache(maxsize=1 << 16)
+def _read(day: date, clock: time, zone: tzinfo | None, calendar: Calendar) -> Reading:
+    """The zone is part of the cache's key, since one instant is equal in all zones."""
     stamp = datetime.combine(day, clock)
-    return _zoned(stamp, calendar) if stamp.tzinfo else _naive(stamp, calendar)
+    return _zoned(stamp, calendar) if zone else _naive(stamp, calendar)
 
 
 def _zoned(stamp: datetime, calendar: Calendar) -> Reading:

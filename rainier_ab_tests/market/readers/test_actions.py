@@ -135,6 +135,19 @@ def test_a_column_that_lists_no_events_is_passed_over(desk, columns):
     assert desk.rows(ACTIONS) == []
 
 
+@pytest.mark.parametrize(
+    ("content", "table"),
+    [
+        ("symbol,sector,dividend,ex_date\nA,Energy,4.2,2024-02-13\n", "stocks"),
+        ("date,symbol,type,title\n2024-02-13,A,dividend,A raises its payout\n", "documents"),
+        ("date,published,dividend\n2024-02-13,2024-02-14,70\n", "series"),
+        ("date,AAA,KIND\n2024-02-13,1,2\n", "prices"),
+    ],
+)
+def test_other_tables_with_like_headings(desk, content, table):
+    assert desk.take(content).table == table
+
+
 def test_a_wide_download_with_actions(desk):
     own = pd.DataFrame({"Close": 20.0, "Dividends": [0, 0.5, 0, 0], "Stock Splits": 0.0}, DAYS)
     wide = pd.concat({"AAA": own, "BBB": own[2:]}, axis=1, names=["Ticker", "Price"])
@@ -168,6 +181,8 @@ RAW, STEADY = [80, 80, 20, 20], [400, 440, 420, 380]
         {"close": RAW, "volume": [100, 110, 420, 380], "split": [1, 1, 4, 1]},
         {"close": RAW, "volume": [100, 110, 420, 380]},
         {"close": [2, 2, 20, 20], "volume": [4000, 4400, 420, 380]},
+        {"volume": [100, 110, 420, 380], "split": [1, 1, 4, 1]},
+        {"volume": STEADY, "split": [1, 1, 4, 1]},
         # The source has adjusted the volume, and not the close.
         {"close": RAW, "volume": STEADY},
         # It has adjusted both, as Yahoo does.

@@ -155,8 +155,8 @@ def _session_days(sheet: Sheet, name: str, calendar: Calendar, is_strict: bool) 
         elif cell := next((cell for cell, each in doubts.items() if each.is_ambiguous), None):
             remedy = (
                 f"That may mean the session of {early[cell]} or of {late[cell]}, depending on the "
-                f"time zone that it comes from. Write the dates without a time, or with the "
-                f"offset of the exchange ({calendar.timezone})."
+                "time zone that it comes from. Write the dates without a time, or with the "
+                f"exchange's own offset. `calendar` in rainier.yaml is {calendar.name}."
             )
             sheet.require(name, pc.equal(sheet[name], cell).fill_null(False), remedy)
     return sheet.mapped(name, days.get, pa.date32())

@@ -110,7 +110,11 @@ def stacked(sheet: Sheet, shared: str, label: str, columns: Columns) -> Sheet:
 def _of_closes(sheet: Sheet) -> Sheet:
     words = [sheet.path.stem, *(h for h in sheet.cells.column_names if "mkt" in h.lower())]
     if word := re.search(_NOT_PRICES, " ".join(words)):
-        raise sheet.error(None, f"{word[0]!r} says that these are not prices. {AS_SERIES}")
+        raise sheet.error(
+            None,
+            f"{word[0]!r} in its name or headings says that these are not prices. {AS_SERIES} "
+            "If they are closes, rename it.",
+        )
     if word := re.search(_NOT_CLOSES, sheet.path.stem):
         raise sheet.error(
             None,

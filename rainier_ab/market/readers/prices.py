@@ -80,7 +80,7 @@ def read_prices(sheet: Sheet, calendar: Calendar = _USUAL) -> Batch:
         # Such a bar is often dated by its first day, which would show its close too early.
         raise sheet.error(None, "these are weekly or monthly bars. Export daily ones.")
     batch = sheet.batch(PRICES, bars | columns)
-    batch.is_adjusted = bool((values["adj_close"] > 0).any()) or _is_auto_adjusted(sheet)
+    batch.is_adjusted = bool((values["adj_close"] > 0).any()) or _is_close_adjusted(sheet)
     batch.companions = [actions] if len(actions.rows) else []
     batch.notes += [] if batch.companions else actions.notes
     batch.refuse(is_impossible, "the close is zero, or a number is negative")
@@ -148,6 +148,8 @@ def _has_orders(sheet: Sheet) -> bool:
     return bool({"buy", "sell", "bought", "sold"} & {*sheet.words("action", "").unique().tolist()})
 
 
-def _is_auto_adjusted(sheet: Sheet) -> bool:
+def _is_close_adjusted(sheet: Sheet) -> bool:
     """yfinance leaves `Adj Close` out when it has adjusted the prices themselves."""
-    return sheet.is_adjusted or {"Dividends", "Stock Splits"} <= {*sheet.cells.column_names}
+    is_yfinance = sheet.is_adjusted or {"Dividends", "Stock Splits"} <= {*sheet.cells.column_names}
+    # `--columns` may give an adjusted close as the close.
+    return is_yfinance or ("close" in sheet and "adj" in sheet.heading("close").lower())

@@ -11,6 +11,7 @@ from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates
 from rainier_ab.market.readers.batch import Batch, row_schema
 from rainier_ab.market.readers.days import read_days, read_days_known
+from rainier_ab.market.readers.headings import HOW_TO_MAP
 from rainier_ab.market.readers.layouts import stacked
 from rainier_ab.market.readers.numbers import is_blank, read_numbers
 from rainier_ab.market.readers.sheet import Sheet, read_symbol
@@ -107,7 +108,8 @@ def _published(sheet: Sheet, published: pa.Array, names: pa.Array, days: pa.Arra
         raise sheet.error(
             None,
             f"nothing says when each value was published. Add a `published` column, or {remedy}"
-            " If these are prices, say which column is the close with --columns close=HEADING.",
+            f" If {names.unique().to_pylist()!s:.300} are prices, say what each column holds with "
+            f"{HOW_TO_MAP}.",
         )
     sheet.require("published", published.is_null(), f"Fill it in, or {remedy}")
     return published

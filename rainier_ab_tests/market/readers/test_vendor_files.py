@@ -140,6 +140,12 @@ def test_a_download_with_no_adjusted_close_is_adjusted_already(desk, shared):
     assert read_path(path, desk.workspace.calendar, Options())[0].is_adjusted
 
 
+def test_an_adjusted_close_that_is_mapped_to_the_close_stays_adjusted(desk):
+    path = desk.save("A.csv", "date,close,adjClose\n2024-02-12,2,1\n")
+    (batch,) = read_path(path, desk.workspace.calendar, Options(columns="close=adjClose"))
+    assert batch.is_adjusted
+
+
 def test_symbols_from_names_are_said_once(desk):
     content = "date,open,high,low,close\n2024-02-12,1,1,1,1\n"
     (note,) = desk.take(content, "S0.csv").notes

@@ -16,7 +16,7 @@ from rainier_ab.scoring.rewards import InputType
 from rainier_ab.scoring.windows import Span, Terms
 
 if TYPE_CHECKING:
-    from rainier_ab.arrays import Ints
+    from rainier_ab.arrays import Flags, Ints
     from rainier_ab.market.corpus import Corpus
     from rainier_ab.market.store import Store
     from rainier_ab.scoring.outcomes import Outcomes
@@ -72,9 +72,20 @@ class CandidateType(ABC, Generic[Settings]):
         """The settings, with any that the others switch off put back to their defaults."""
         return settings
 
+    def can_work(self, corpus: Corpus, settings: Settings) -> Flags:
+        """For each session, whether there is history enough. A default window starts on the first.
+
+        By default from the first pick, and at the latest after the warm-up that `scope` asks for.
+        """
+        from rainier_ab.candidates.warm_up import picked_or_warmed_up
+
+        return picked_or_warmed_up(Candidate(CHAMPION_ID, self, settings), corpus)
+
     def warnings(self, corpus: Corpus, span: Span, candidates: Sequence[Candidate]) -> list[str]:
         """What is suspect in these, or missing from their data. The champion comes first."""
-        return []
+        from rainier_ab.candidates.warm_up import warm_up_warnings
+
+        return warm_up_warnings(candidates[0], corpus, span)
 
     def forecast(
         self, corpus: Corpus, span: Span, settings: Sequence[Settings], store: Store

@@ -14,7 +14,7 @@ from rainier_ab.market.window import Window
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.trials.catalog import load_experiment
 from rainier_ab.trials.champion import DEFAULT_CHAMPION, load_champion
-from rainier_ab.trials.plan import plan_experiment, scoreable_days
+from rainier_ab.trials.plan import default_days, plan_experiment, scoreable_days
 from rainier_ab.workspace import Workspace
 
 
@@ -49,11 +49,14 @@ def explain_pick(
                 plan.holdout if plan.holdout and day in plan.holdout else plan.train.window
             ).first
     corpus = workspace.corpus(Window(min(first, day), day), scope)
+    if candidate.type.keeps_positions and not experiment:
+        first = (default_days(candidate, corpus) or corpus.window).first
+    span = Span(max(corpus.first, corpus.session(min(first, day))), corpus.last)
     terms = experiment.terms if experiment else Terms()
     replay = candidate.type.prepare(corpus, terms, workspace.store)(candidate.settings)
     symbol = canonical_symbol(symbol)
     about: dict[str, Any] = {"symbol": symbol, "date": day, "candidate_id": candidate.id}
-    found = about | replay.explain(Span(corpus.first, corpus.last), symbol, day)
+    found = about | replay.explain(span, symbol, day)
     if symbol not in corpus.symbols:
         found["summary"] += _if_unpriced(workspace, symbol, corpus.window.last)
     return found

@@ -1,21 +1,23 @@
 """An experiment placed on the calendar: its train window, its holdout and the embargo between."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.candidates.warm_up import first_working, last_working
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import BOOKS, PRICES
 from rainier_ab.market.window import Window
 from rainier_ab.scoring.scorecard import Stage
+from rainier_ab.scoring.windows import Span, days_of
 from rainier_ab.trials.experiment import Experiment
-from rainier_ab.trials.ledger import Design, Ledger, append_entries, entry_row
+from rainier_ab.trials.ledger import Design, Entry, Ledger, append_entries, entry_row
 from rainier_ab.workspace import Workspace
 
 DEFAULT_HOLDOUT_SESSIONS = 63
@@ -63,7 +65,8 @@ class Plan:
 def plan_experiment(workspace: Workspace, experiment: Experiment, pin: bool = True) -> Plan:
     """Resolve the windows against the stored data.
 
-    With no windows in the spec, the holdout is the last 63 sessions, and `pin` keeps it there.
+    With no windows in the spec, train starts when the champion can work, and the holdout is the
+    last 63 sessions. `pin` keeps them there.
     """
     stated, calendar = experiment.spec.window, workspace.calendar
     available = scoreable_days(workspace, experiment.scope)
@@ -123,14 +126,19 @@ def default_holdout(workspace: Workspace, scope: Scope) -> Window:
     return Window(calendar.shift(after, -DEFAULT_HOLDOUT_SESSIONS), calendar.shift(after, -1))
 
 
-def _first_bar(workspace: Workspace, scope: Scope) -> date | None:
-    """Of the scope's own symbols. The benchmark often starts earlier, to give the first regime."""
-    rows, symbol = workspace.store.read(PRICES, columns=["symbol", "date"]), pc.field("symbol")
-    is_own = symbol.isin(pa.array(scope.symbols, pa.string()))
-    if scope.all_symbols:
-        is_own = symbol != workspace.settings.benchmark
-    first: date | None = pc.min(rows.filter(is_own)["date"]).as_py()
-    return first
+def default_days(candidate: Candidate, corpus: Corpus) -> Window | None:
+    """The part of the corpus's window that is scored by default: without the candidate's warm-up.
+
+    Every command's default window comes from here. None if the candidate can work on no day.
+    """
+    first, last = first_working(candidate, corpus), last_working(candidate, corpus)
+    return None if first is None or last <= first else days_of(corpus, Span(first, last))
+
+
+def find_default_days(workspace: Workspace, candidate: Candidate, within: Window) -> Window | None:
+    """This reads nothing dated after `within`."""
+    scope = candidate.type.scope([candidate.settings])
+    return default_days(candidate, workspace.corpus(within, scope))
 
 
 def _on_sessions(experiment: Experiment, calendar: Calendar, window: Window, name: str) -> Window:
@@ -144,29 +152,81 @@ def _on_sessions(experiment: Experiment, calendar: Calendar, window: Window, nam
 def _default_windows(
     workspace: Workspace, experiment: Experiment, available: Window, pin: bool
 ) -> tuple[Window, Window]:
-    store = workspace.store
+    """A pinned holdout never moves. Train is placed anew for another champion, unless judged."""
+    store, champion = workspace.store, experiment.champion.candidate
     with store.transaction() as transaction:
-        for entry in Ledger(store).of("pin"):
-            if entry.experiment_id == experiment.id:
-                return Window.parse(entry.facts["train"]), entry.window
-        holdout = default_holdout(workspace, experiment.scope)
-        first = (
-            available.first if experiment.scope.books else _first_bar(workspace, experiment.scope)
-        )
-        sessions = workspace.calendar.sessions(
-            Window(first or available.first, holdout.last)
-        ).tolist()
-        needed = DEFAULT_HOLDOUT_SESSIONS + experiment.spec.window.embargo_days
-        if len(sessions) < needed + MIN_SELECTING_SESSIONS:
-            raise experiment.document.error(
-                ("window",),
-                f"too little history: {len(sessions)} sessions are stored, and the default holdout "
-                f"and embargo take {needed}. Ingest more, or give the spec a `window`.",
+        ledger = Ledger(store)
+        pins = {entry.experiment_id: entry for entry in ledger.of("pin")}
+        if pinned := pins.get(experiment.id):
+            train, holdout = Window.parse(pinned.facts["train"]), pinned.window
+            # A pin that names no champion is from a release that scored the warm-up.
+            if pinned.facts.get("champion") == champion.hash or _is_bound(
+                ledger, place(experiment, workspace.calendar, train, holdout)
+            ):
+                return train, holdout
+            first = date.fromisoformat(pinned.facts.get("data_from", str(train.first)))
+            train = _default_train(workspace, experiment, first, holdout) or train
+        else:
+            first, holdout = available.first, default_holdout(workspace, experiment.scope)
+            train = _judged_train(ledger, pins, experiment, holdout) or _required_train(
+                workspace, experiment, first, holdout
             )
-        train = Window(sessions[0], workspace.calendar.shift(holdout.first, -1))
         if pin:
-            detail = json.dumps({"train": str(train)})
-            append_entries(
-                transaction, entry_row("pin", experiment.id, detail, None, "holdout", holdout)
-            )
+            facts = {"train": str(train), "champion": champion.hash, "data_from": str(first)}
+            entry = entry_row("pin", experiment.id, json.dumps(facts), None, "holdout", holdout)
+            append_entries(transaction, entry)
     return train, holdout
+
+
+def _default_train(
+    workspace: Workspace, experiment: Experiment, first: date, holdout: Window
+) -> Window | None:
+    """None if too few sessions are left."""
+    calendar, spec = workspace.calendar, experiment.spec
+    if (last := calendar.shift(holdout.first, -1)) <= first:
+        return None
+    train = find_default_days(workspace, experiment.champion.candidate, Window(first, last))
+    needed = spec.window.embargo_days + MIN_SELECTING_SESSIONS
+    return train if train and len(calendar.sessions(train)) >= needed else None
+
+
+def _required_train(
+    workspace: Workspace, experiment: Experiment, first: date, holdout: Window
+) -> Window:
+    if train := _default_train(workspace, experiment, first, holdout):
+        return train
+    stored = len(workspace.calendar.sessions(Window(first, holdout.last)))
+    taken = DEFAULT_HOLDOUT_SESSIONS + experiment.spec.window.embargo_days
+    message = f"too little history: {stored} sessions are stored, and the default holdout and "
+    message += f"embargo take {taken}. "
+    if stored >= taken + MIN_SELECTING_SESSIONS:
+        message += "Before those, the champion is still warming up, or lacks what it reads. "
+    raise experiment.document.error(
+        ("window",), f"{message}Ingest more, or give the spec a `window`."
+    )
+
+
+def _is_bound(ledger: Ledger, plan: Plan) -> bool:
+    """Whether its holdout's days were shown. A changed design could then make no use of them."""
+    shown = [*ledger.bearing_on(plan.design), *_looks_at(ledger, plan.experiment)]
+    return any(plan.holdout and entry.window.overlaps(plan.holdout) for entry in shown)
+
+
+def _judged_train(
+    ledger: Ledger, pins: Mapping[str, Entry], experiment: Experiment, holdout: Window
+) -> Window | None:
+    """The default train of these candidates under another name, so that the look is the same."""
+    for look in _looks_at(ledger, experiment):
+        if (pinned := pins.get(look.experiment_id)) and pinned.window == holdout:
+            return Window.parse(pinned.facts["train"])
+    return None
+
+
+def _looks_at(ledger: Ledger, experiment: Experiment) -> list[Entry]:
+    champion, hashes = experiment.champion.candidate.hash, {c.hash for c in experiment.challengers}
+    return [
+        look
+        for look in ledger.of("look")
+        if (design := ledger.design_of(look)).champion == champion
+        and hashes & design.challengers.keys()
+    ]

@@ -1,5 +1,7 @@
 """Declaring stored capital flow a backfill."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import rainier_ab as ab
 from rainier_ab.market.changes import changes_since, market_days, market_revision
 from rainier_ab.market.window import Window
+from rainier_ab_tests.support import SMALL_MARKET, write_spec
 from rainier_ab_tests.tiny import DAYS, flowed, listed
 
 WEEK = Window(DAYS[0], DAYS[4])
@@ -66,3 +69,55 @@ def test_old_rows_are_read_where_the_recent_ones_were_not_yet_known(listing):
     fetch(listing, [0, 1], captured=1)
     fetch(listing, range(290, 300), captured=301)
     assert streaks(listing, Window(DAYS[300], DAYS[301])) == [2, 5]
+
+
+def test_runs_and_rank_say_what_share_of_the_flow_came_late_until_it_is_declared(empty, cli):
+    prices, books, flow = (table.to_pandas() for table in SMALL_MARKET.tables().values())
+    flow.loc[flow.index % 4 == 0, "captured_at"] += pd.Timedelta(days=5)
+    name = ab.ingest(empty, prices, books, flow)["name"][2]
+    rules = "type: rules\nuniverse: top100\nentry: {when: money_flow_strength() > 0.8}\n"
+    (empty.champions / "strong.yaml").write_text(rules + "exit: {when: close < sma(5)}\n")
+    commands = [
+        ["run", write_spec(empty)],
+        ["rank", "--from", "2025-01-02"],
+        ["backtest", "strong.yaml"],
+    ]
+    for command in commands:
+        assert "Late capital flow: 25%" in cli(empty, *command).err
+    ab.backfill(empty, name)
+    for command in commands:
+        assert "Late capital flow" not in cli(empty, *command).err
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_flow_that_is_fetched_for_the_leaders_does_not_reward_them_earlier(empty, shared):
+    books, flow = (
+        pd.read_parquet(shared / f"market/{name}.parquet")
+        for name in ("money_flow_snapshots", "stock_capital_flow")
+    )
+    # Each row is fetched on the first evening, from its date on, when its name is in the top ten.
+    leads = books.query("ranking_type == 'top100' and rank <= 10")[["symbol", "data_date"]]
+    leads = leads.assign(led=pd.to_datetime(leads.data_date)).sort_values("led")
+    flow = flow.assign(day=pd.to_datetime(flow.flow_date)).sort_values("day")
+    flow = pd.merge_asof(
+        flow, leads, left_on="day", right_on="led", by="symbol", direction="forward"
+    ).dropna(subset="led")
+    flow["captured_at"] = flow.led.dt.tz_localize("UTC") + pd.Timedelta(hours=23)
+    flow = flow.drop(columns=["day", "led", "data_date"])
+    name = ab.ingest(empty, shared / "market/stock_prices.parquet", books, flow)["name"].iloc[-1]
+
+    def inflows(day, revision=None):
+        corpus = empty.corpus(Window(day, day), ab.Scope(), revision)
+        symbols = np.array([corpus.symbols.index(name) for name in corpus.top.names])
+        streak = corpus.flow.inflow_streak(symbols, np.full(len(symbols), corpus.sessions[-1]))
+        return {name for name, count in zip(corpus.top.names, streak, strict=True) if count}, corpus
+
+    def plainly(rows, names):
+        latest = rows.query("period_type == 'daily'").groupby("symbol").last()
+        return set(latest.query("capital_flow_direction == '+'").index) & set(names)
+
+    day, before = date(2016, 6, 1), empty.store.revision
+    ab.backfill(empty, name)
+    (known, corpus), (dated, _) = inflows(day, before), inflows(day)
+    assert known == plainly(flow[flow.captured_at.dt.date <= day], corpus.top.names)
+    assert dated == plainly(flow[flow.flow_date <= day], corpus.top.names) != known

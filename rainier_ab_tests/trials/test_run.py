@@ -9,9 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.market.tables import PRICES
-from rainier_ab.trials.catalog import load_experiment
-from rainier_ab.trials.plan import plan_experiment
 from rainier_ab.trials.run_card import card_path
 from rainier_ab_tests.support import SMALL_MARKET, copy_workspace, write_spec
 from rainier_ab_tests.trials.markets import WINDOW, revise_prices, scramble_holdout
@@ -241,11 +238,6 @@ def test_trying_near_copies_never_raises_a_deflated_sharpe_ratio(workspace):
     copies = {"layer_weight_pattern": [0.65 + n / 1e6 for n in range(1, 9)]}
     after = ab.run(workspace, write_spec(workspace, challengers=None, grid=copies)).scorecards[0]
     assert after.deflated_sharpe < before.deflated_sharpe
-
-
-def test_the_benchmarks_earlier_bars_do_not_start_train(real):
-    plan = plan_experiment(real, load_experiment(real, "trend-or-dip"))
-    assert real.store.extent(PRICES).first < plan.train.window.first == date(2013, 2, 8)
 
 
 def test_a_mistyped_symbol_does_not_pass_for_one_that_was_not_picked(workspace):

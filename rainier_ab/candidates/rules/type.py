@@ -17,6 +17,7 @@ from rainier_ab.market.store import Store
 from rainier_ab.scoring.windows import Span, Terms
 
 if TYPE_CHECKING:
+    from rainier_ab.arrays import Flags
     from rainier_ab.market.corpus import Corpus
 
 MOST_CHECKED = 10
@@ -78,6 +79,23 @@ class Rules(CandidateType[Strategy]):
             }
         )
 
+    def can_work(self, corpus: "Corpus", settings: Strategy) -> "Flags":
+        from rainier_ab.candidates.rules.simulator import Simulator
+        from rainier_ab.candidates.rules.warm_up import is_defined
+
+        return is_defined(Simulator.of(settings, corpus, Terms()))
+
+    def data_warnings(
+        self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]
+    ) -> list[str]:
+        """Of the champion's warm-up, and of late capital flow if any candidate reads it."""
+        from rainier_ab.candidates.screener.coverage import late_flow_warnings
+
+        warnings = super().warnings(corpus, span, candidates)
+        if any(self.settings_of(each).logic.uses("money_flow_strength") for each in candidates):
+            warnings += late_flow_warnings(corpus, span)
+        return warnings
+
     def warnings(self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]) -> list[str]:
         from rainier_ab.candidates.rules.checks import open_losses, suspicions
         from rainier_ab.candidates.rules.simulator import Simulator
@@ -91,7 +109,8 @@ class Rules(CandidateType[Strategy]):
                 whose[warning].append(candidate.id)
         unchecked = f"Only the first {MOST_CHECKED} strategies were checked for suspect rules."
         named = [f"{', '.join(names)}: {warning}" for warning, names in whose.items()]
-        return named + [unchecked] * (len(candidates) > MOST_CHECKED)
+        named += [unchecked] * (len(candidates) > MOST_CHECKED)
+        return self.data_warnings(corpus, span, candidates) + named
 
 
 def as_candidate(strategy: Strategy, name: str = "strategy") -> Candidate:

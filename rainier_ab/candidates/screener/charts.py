@@ -3,14 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rainier_ab.arrays import Floats, Ints, offsets
+from rainier_ab.candidates.screener.warm_up import oldest_known
 from rainier_ab.compiled import kernel
 from rainier_ab.market.bars import Bars
 from rainier_ab.market.corpus import Corpus
-
-MONTHS_KNOWN = 6
 
 
 class OwnBars(NamedTuple):
@@ -37,13 +35,11 @@ class Charts(NamedTuple):
 
 def charts_of(corpus: Corpus, session: Ints, symbol: Ints) -> Charts:
     """Bars dated after `session` less six months, up to and including `session`."""
-    cut = pd.DatetimeIndex(corpus.sessions) - pd.DateOffset(months=MONTHS_KNOWN)
-    oldest = np.searchsorted(corpus.sessions, cut.to_numpy("datetime64[D]"), "right")
     count = len(corpus.symbols)
     by_symbol = np.argsort(symbol.astype(np.min_scalar_type(count)), kind="stable")
     starts = offsets(np.bincount(symbol, minlength=count))
     charts = Charts(np.empty(len(symbol), int), np.empty(len(symbol), int), by_symbol, starts)
-    _bound(charts, corpus.bars.close, oldest, np.ascontiguousarray(session))
+    _bound(charts, corpus.bars.close, oldest_known(corpus), np.ascontiguousarray(session))
     return charts
 
 

@@ -6,7 +6,7 @@ from rainier_ab.candidates.screener.charts import charts_of
 from rainier_ab.candidates.screener.money_flow import LONG_IN
 from rainier_ab.market.books import MAX_BOOK_AGE
 from rainier_ab.market.corpus import Corpus
-from rainier_ab.scoring.windows import Span
+from rainier_ab.scoring.windows import Span, days_of
 
 # A few new listings without history are normal.
 TOLERATED_SHARE = 0.05
@@ -40,11 +40,13 @@ def coverage_warnings(corpus: Corpus, span: Span, min_daily_bars: int) -> list[s
             f"{min_daily_bars} bars, and are ranked with no pattern. Ingest six months of prices "
             "before the window."
         )
+    warnings += (late := late_flow_warnings(corpus, span))
     age = corpus.flow.age(symbol, corpus.sessions[session])
     if (flowless := np.mean(np.isnan(age))) > TOLERATED_SHARE:
+        remedy = "" if late else " Ingest it to score what the live screener does."
         warnings.append(
             f"No capital flow for {flowless:.0%} of ranked names, so they miss the two "
-            "capital-flow gains. Ingest it to score what the live screener does."
+            f"capital-flow gains.{remedy}"
         )
     if (outdated := np.mean(age > 2 * MAX_BOOK_AGE)) > TOLERATED_SHARE:
         warnings.append(
@@ -52,3 +54,14 @@ def coverage_warnings(corpus: Corpus, span: Span, min_daily_bars: int) -> list[s
             "old. It is used as it stands."
         )
     return warnings
+
+
+def late_flow_warnings(corpus: Corpus, span: Span) -> list[str]:
+    if not (share := corpus.flow.late_share(days_of(corpus, span))):
+        return []
+    return [
+        f"Late capital flow: {f'{share:.0%}' if share >= 0.01 else 'under 1%'} of it was captured "
+        "after the next session's open, and counts only from its capture. If a source is a "
+        "backfill of the whole list, and not just of names that came to lead it, declare that "
+        "with `rainier-ab backfill SOURCE`. `rainier-ab show sources` lists them."
+    ]

@@ -10,6 +10,7 @@ from rainier_ab.market.store import Store
 from rainier_ab.scoring.windows import Span, Terms
 
 if TYPE_CHECKING:
+    from rainier_ab.arrays import Flags
     from rainier_ab.market.corpus import Corpus
 
 _DEFAULTS = StockScreenerConfig()
@@ -47,7 +48,13 @@ class Screener(CandidateType[StockScreenerConfig]):
         ]
         return settings.model_copy(update={name: getattr(_DEFAULTS, name) for name in idle})
 
+    def can_work(self, corpus: "Corpus", settings: StockScreenerConfig) -> "Flags":
+        from rainier_ab.candidates.screener.warm_up import has_charts
+
+        return has_charts(corpus, settings.min_daily_bars)
+
     def warnings(self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]) -> list[str]:
         from rainier_ab.candidates.screener.coverage import coverage_warnings
 
-        return coverage_warnings(corpus, span, self.settings_of(candidates[0]).min_daily_bars)
+        gaps = coverage_warnings(corpus, span, self.settings_of(candidates[0]).min_daily_bars)
+        return super().warnings(corpus, span, candidates) + gaps

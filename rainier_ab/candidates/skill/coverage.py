@@ -5,6 +5,7 @@ from datetime import date
 
 import numpy as np
 
+from rainier_ab.candidates.screener.coverage import late_flow_warnings
 from rainier_ab.candidates.skill.settings import Skill
 from rainier_ab.llm.encoders import can_embed
 from rainier_ab.market.corpus import Corpus
@@ -44,7 +45,7 @@ def evidence_warnings(corpus: Corpus, skills: Sequence[Skill]) -> list[str]:
         )
     if len(corpus.documents) and any(it.embedding_model for it in searching) and not can_embed():
         warnings.append("Documents were searched by words alone: the embeddings extra is absent.")
-    return warnings
+    return warnings + late_flow_warnings(corpus, Span(corpus.first, corpus.last))
 
 
 def hindsight_warnings(first: date, hindsight_until: date) -> list[str]:

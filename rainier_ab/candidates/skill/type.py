@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay
+from rainier_ab.candidates.screener.type import Screener
 from rainier_ab.candidates.skill.settings import LAYERS, Skill
 from rainier_ab.candidates.types import register_candidate_type
 from rainier_ab.llm.prices import Tokens, cost_usd
@@ -14,6 +15,7 @@ from rainier_ab.market.store import Store
 from rainier_ab.scoring.windows import Span, Terms
 
 if TYPE_CHECKING:
+    from rainier_ab.arrays import Flags
     from rainier_ab.market.corpus import Corpus
 
 EARNINGS_SERIES = ("earnings_date", "eps_actual", "eps_estimate")
@@ -50,12 +52,17 @@ class SkillType(CandidateType[Skill]):
     def effective(self, settings: Skill) -> Skill:
         return settings.effective()
 
+    def can_work(self, corpus: "Corpus", settings: Skill) -> "Flags":
+        """When the screener can, which names the cases and is part of their evidence."""
+        return Screener().can_work(corpus, settings.screener)
+
     def warnings(self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]) -> list[str]:
         from rainier_ab.candidates.skill.coverage import coverage_warnings
 
         settings = list(map(self.settings_of, candidates))
         until = max(map(self.hindsight_until, settings))
-        return coverage_warnings(corpus, span, settings, until)
+        gaps = coverage_warnings(corpus, span, settings, until)
+        return super().warnings(corpus, span, candidates) + gaps
 
     def forecast(
         self, corpus: "Corpus", span: Span, settings: Sequence[Skill], store: Store

@@ -19,7 +19,7 @@ from rainier_ab.trials.evaluator import Evaluator
 from rainier_ab.trials.experiment import Experiment, build_objective
 from rainier_ab.trials.holdouts import sealed_holdouts
 from rainier_ab.trials.ledger import Ledger
-from rainier_ab.trials.plan import Plan, default_holdout, place
+from rainier_ab.trials.plan import Plan, default_holdout, find_default_days, place
 from rainier_ab.trials.registry import append_rows, as_json, score_rows
 from rainier_ab.trials.spec import Spec
 from rainier_ab.trials.warnings import run_warnings
@@ -36,9 +36,14 @@ class Tried:
 def pin_setting(
     workspace: Workspace, candidate: Candidate, cost_bps: float, first: date | None = None
 ) -> Setting:
-    """The holdout is the last 63 sessions, and train ends before it and every sealed holdout."""
+    """The holdout is the last 63 sessions, and train ends before it and every sealed holdout.
+
+    With no `first`, train starts when the candidate can work.
+    """
     revision, scope = workspace.store.revision, candidate.type.scope([candidate.settings])
     train, _ = unsealed_window(workspace, scope, first)
+    if first is None:
+        train = find_default_days(workspace, candidate, train) or train
     holdout = default_holdout(workspace, scope)
     cost_bps = terms_of(cost_bps).cost_bps
     return Setting(train=train, holdout=holdout, cost_bps=cost_bps, revision=revision)

@@ -18,12 +18,14 @@ from rainier_ab.market.calendar import ALWAYS_OPEN, Calendar
 from rainier_ab.market.columns import dates, distinct, equals
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import History, Scope
+from rainier_ab.market.survivorship import survivorship_warnings
 from rainier_ab.market.window import Window
 from rainier_ab.research.strategies.strategy_file import StrategyFile
 from rainier_ab.research.unsealed import unsealed_window
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.trials.ledger import Design
-from rainier_ab.trials.warnings import SYNTHETIC, survivorship_warnings
+from rainier_ab.trials.plan import default_days
+from rainier_ab.trials.warnings import SYNTHETIC
 from rainier_ab.workspace import Workspace
 
 BACKTEST, TUNE = "backtest", "tune"  # Stages in the ledger. The last is a kind of registry row too.
@@ -53,7 +55,7 @@ def open_study(
     cost_bps: float = Terms.cost_bps,
     all_symbols: bool = False,
 ) -> Study:
-    """By default, from the first day with data until before the sealed days."""
+    """By default, from when its entry rule is defined until before the sealed days."""
     strategy, terms = file.strategy, terms_of(cost_bps)
     scope = Rules().scope([strategy])
     scope = replace(scope, all_symbols=scope.all_symbols or all_symbols)
@@ -72,15 +74,15 @@ def open_study(
     del history
     pa.default_memory_pool().release_unused()
     simulator = Simulator.of(strategy, corpus, terms)
-    # Days on which none of its symbols trades would only dilute the figures.
-    traded = corpus.first + np.flatnonzero(simulator.market.has_bar[:, corpus.first :].any(axis=0))
-    if len(traded) < 2:
+    if simulator.market.has_bar[:, corpus.first :].any(axis=0).sum() < 2:
         raise RainierError(f"{file.name}: its symbols have fewer than two bars in {window}.")
-    span = Span(int(traded[0]), int(traded[-1]))
+    candidate = as_candidate(strategy, file.name)
+    days = default_days(candidate, corpus) or corpus.window
+    span = Span(corpus.first if first else corpus.session(days.first), corpus.session(days.last))
     if workspace.settings.synthetic:
         notes.insert(0, SYNTHETIC)
     has_bar = simulator.market.has_bar[:, span.first : span.last + 1]
-    notes += suspicions(simulator, span)
+    notes += Rules().data_warnings(corpus, span, [candidate]) + suspicions(simulator, span)
     notes += survivorship_warnings(has_bar, corpus.calendar.sessions_a_year)
     return Study(workspace, file.name, simulator, span, notes)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rainier_ab.candidates.screener.warm_up import most_have_bars
 from rainier_ab.candidates.skill.coverage import evidence_warnings, hindsight_warnings
 from rainier_ab.candidates.skill.decisions import Decision
 from rainier_ab.candidates.skill.evidence import Case, desk_for
@@ -16,16 +17,17 @@ from rainier_ab.candidates.skill.settings import DEFAULT_SKILL
 from rainier_ab.errors import RainierError
 from rainier_ab.llm.prices import total_cost
 from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.history import Scope
 from rainier_ab.market.suspects import find_suspects
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.window import Window
 from rainier_ab.research.theses import golden_metrics as metrics
-from rainier_ab.research.theses.asking import choose_skill
+from rainier_ab.research.theses.asking import ChosenSkill, choose_skill
 from rainier_ab.research.theses.golden_metrics import Estimate, Group, Metric, Scored
 from rainier_ab.scoring.book import forward_returns, tape_of
 from rainier_ab.scoring.windows import Terms
 from rainier_ab.trials.holdouts import sealed_holdouts
-from rainier_ab.trials.plan import default_holdout, scoreable_days
+from rainier_ab.trials.plan import default_holdout, find_default_days, scoreable_days
 from rainier_ab.workspace import Workspace
 
 HORIZON = 20
@@ -72,6 +74,7 @@ def evaluate_skill(
         days = _checked(workspace, available, sorted(set(cutoffs)))
     else:
         last = last or workspace.calendar.shift(default_holdout(workspace, needed).first, -1)
+        first = first or _first_working(workspace, chosen, names, Window(available.first, last))
         days = _regular(workspace, available, first, last)
     corpus = workspace.corpus(Window(days[0], _labelled(workspace, days[-1]).last), scope)
     sessions = list(map(corpus.session, days))
@@ -105,6 +108,23 @@ def evaluate_skill(
         cases=scored,
         warnings=warnings,
     )
+
+
+def _first_working(
+    workspace: Workspace, chosen: ChosenSkill, names: Sequence[str], within: Window
+) -> date | None:
+    """Named symbols take the place of the screener's."""
+    if within.last <= within.first:
+        return None
+    if not names:
+        days = find_default_days(workspace, chosen.candidate, within)
+        return days.first if days else None
+    corpus = workspace.corpus(within, Scope(books=False, symbols=frozenset(names)))
+    codes = np.flatnonzero(np.isin(corpus.symbols, names))
+    session, symbol = np.meshgrid(np.arange(corpus.first, corpus.last + 1), codes)
+    least = chosen.settings.screener.min_daily_bars
+    is_working = most_have_bars(corpus, session.ravel(), symbol.ravel(), least)
+    return corpus.day(int(is_working.argmax())) if is_working.any() else None
 
 
 def _labelled(workspace: Workspace, day: date) -> Window:

@@ -27,7 +27,7 @@ def rules_spec(workspace, **keys):
 
 def test_it_stops_before_the_last_63_sessions_and_depends_on_none_of_them(cli, market):
     days, before = days_of(market), backtest(cli, market)
-    assert before["window"] == f"{days[0]}..{days[436]}"
+    assert before["window"] == f"{days[29]}..{days[436]}"
     assert {"symbol", "entry_date", "entry_price", "exit_date", "exit_price", "reason"} <= {
         *before["trades"][0]
     }

@@ -4,6 +4,7 @@ from .api.data import (
     backfill as backfill,
     confirm as confirm,
     ingest as ingest,
+    repair as repair,
     show as show,
     status as status,
 )

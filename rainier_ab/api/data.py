@@ -10,6 +10,7 @@ from rainier_ab.market import suspects
 from rainier_ab.market.backfills import declare_stored
 from rainier_ab.market.history import Scope
 from rainier_ab.market.readers.ingest import Source, ingest_sources
+from rainier_ab.market.repair.mend import repair_store
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.window import Window
 from rainier_ab.report.status import workspace_status
@@ -25,6 +26,22 @@ def ingest(workspace: Workspace, *sources: Source, **options: Any) -> pd.DataFra
     for report in reports:
         for note in report.notes:
             warn(f"{report.name}: {note}", stacklevel=2)
+    return pd.DataFrame(reports)
+
+
+def repair(
+    workspace: Workspace, *sources: Source, accept_loss: bool = False, **options: Any
+) -> pd.DataFrame:
+    """Rebuild damaged or missing files of market data, and say what was lost and restored.
+
+    The stored sources are looked for where they lay. `sources` are others, read with `options`.
+    """
+    options = {"benchmark": workspace.settings.benchmark} | options
+    options["day"] = optional_day(options.get("day"))
+    reports = repair_store(workspace.store, workspace.calendar, sources, accept_loss, **options)
+    for report in reports:
+        for note in report.notes:
+            warn(f"{report.table}: {note}", stacklevel=2)
     return pd.DataFrame(reports)
 
 

@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 SECTIONS = {
     "Start": "demo init",
-    "Data": "ingest status show confirm backfill",
+    "Data": "ingest status show confirm backfill repair",
     "Experiments": "validate run judge report promote rollback",
     "Tracing": "explain replay compare",
     "The screener": "rank export import-registry",

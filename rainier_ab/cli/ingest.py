@@ -1,4 +1,4 @@
-"""The command that stores market data."""
+"""The commands that store market data, and rebuild it."""
 
 from datetime import date
 from typing import Annotated
@@ -15,7 +15,7 @@ from rainier_ab.cli.app import (
     day_option,
     opened,
 )
-from rainier_ab.cli.output import print_json, print_rows, warn
+from rainier_ab.cli.output import print_json, print_rows, say, warn
 
 MAX_WARNINGS = 30
 _SOURCES = (
@@ -28,21 +28,32 @@ def _option(meaning: str, metavar: str) -> object:
     return typer.Option(help=meaning, metavar=metavar)
 
 
+SymbolOption = Annotated[str | None, _option("For a file with no symbol column.", "TICKER")]
+SeriesOption = Annotated[str | None, _option("Read a file as this outside series.", "NAME")]
+LagOption = Annotated[int | None, _option("From a series' date to its publication.", "DAYS")]
+DateOrderOption = Annotated[str | None, _option("For dates like 01/02/2024.", "dmy|mdy|ymd")]
+DecimalOption = Annotated[str | None, _option("For numbers like 1,234.", ".|,")]
+EncodingOption = Annotated[str | None, _option("For text that is not UTF-8.", "NAME")]
+ColumnsOption = Annotated[
+    str | None, _option("For headings that are not known.", "FIELD=HEADING,...")
+]
+DayOption = Annotated[date | None, day_option("--date", "The day of a scrape.")]
+BookOption = Annotated[str | None, _option("The book of a scrape.", "top100|bottom100")]
+
+
 @app.command()
 def ingest(
     context: typer.Context,
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCES)],
-    symbol: Annotated[str | None, _option("For a file with no symbol column.", "TICKER")] = None,
-    series: Annotated[str | None, _option("Read a file as this outside series.", "NAME")] = None,
-    lag: Annotated[int | None, _option("From a series' date to its publication.", "DAYS")] = None,
-    date_order: Annotated[str | None, _option("For dates like 01/02/2024.", "dmy|mdy|ymd")] = None,
-    decimal: Annotated[str | None, _option("For numbers like 1,234.", ".|,")] = None,
-    encoding: Annotated[str | None, _option("For text that is not UTF-8.", "NAME")] = None,
-    columns: Annotated[
-        str | None, _option("For headings that are not known.", "FIELD=HEADING,...")
-    ] = None,
-    day: Annotated[date | None, day_option("--date", "The day of a scrape.")] = None,
-    book: Annotated[str | None, _option("The book of a scrape.", "top100|bottom100")] = None,
+    symbol: SymbolOption = None,
+    series: SeriesOption = None,
+    lag: LagOption = None,
+    date_order: DateOrderOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
+    columns: ColumnsOption = None,
+    day: DayOption = None,
+    book: BookOption = None,
     first: FirstDay = None,
     last: LastDay = None,
     skip_failed: Annotated[
@@ -98,3 +109,61 @@ def ingest(
     warn(notes[:MAX_WARNINGS])
     if len(notes) > MAX_WARNINGS:
         warn([f"and {len(notes) - MAX_WARNINGS:,} more. --format json lists them all."])
+
+
+@app.command()
+def repair(
+    context: typer.Context,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SOURCE]...",
+            help="Files that have moved, or a database or service. Default: the stored sources.",
+        ),
+    ] = None,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go on without the rows that no source has.")
+    ] = False,
+    symbol: SymbolOption = None,
+    series: SeriesOption = None,
+    lag: LagOption = None,
+    date_order: DateOrderOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
+    columns: ColumnsOption = None,
+    day: DayOption = None,
+    book: BookOption = None,
+    style: FormatOption = Format.TABLE,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Rebuild damaged or missing files of market data from their sources."""
+    from rainier_ab.market.repair.mend import repair_store
+
+    opened_workspace = opened(context, workspace)
+    reports = repair_store(
+        opened_workspace.store,
+        opened_workspace.calendar,
+        sources or [],
+        accept_loss,
+        symbol=symbol,
+        series=series,
+        lag=lag,
+        date_order=date_order,
+        decimal=decimal,
+        encoding=encoding,
+        columns=columns,
+        day=day,
+        book=book,
+        benchmark=opened_workspace.settings.benchmark,
+    )
+    if style is Format.JSON:
+        print_json(reports)
+    elif reports:
+        print_rows([{k: v for k, v in vars(r).items() if k != "notes"} for r in reports], style)
+    else:
+        say("No file is damaged or missing.")
+    for report in reports:
+        for note in report.notes:
+            say(f"{report.table}: {note}")
+    if any(report.result == "needs a backup" for report in reports):
+        raise typer.Exit(1)

@@ -5,6 +5,7 @@ from datetime import date
 
 import pyarrow as pa
 
+from rainier_ab.market.manifest import Manifest, Part
 from rainier_ab.market.store import Narrow, Store, Table
 
 
@@ -30,13 +31,18 @@ class Draft(Store):
     def after(self, added: Mapping[Table, pa.Table] | None = None) -> Store:
         """The store with these rows as its next revision: by default, those added so far."""
         later = Draft(self, self._revision, self._stand_ins)
-        later._pending = dict(added or self.added)
+        later._pending = dict(self.added if added is None else added)
         return later
 
     def is_empty(self, table: Table) -> bool:
         if table.name in self._stand_ins or self._revision < self.revision:
             return not len(self.read(table, columns=["revision"]))
         return super().is_empty(table)
+
+    def parts(self, table: Table, manifest: Manifest) -> list[Part]:
+        if table.name in self._stand_ins:
+            return manifest.tables.get(table.name, [])
+        return super().parts(table, manifest)
 
     def _pieces(
         self, table: Table, first: date | None, last: date | None, names: list[str], narrow: Narrow

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from rainier_ab.errors import RainierError
 
 FORMAT_VERSION = 1
+_REMEDY = "`rainier-ab repair` rebuilds market data from its sources. Other tables need a backup."
 _PARTS = f"*/{'[0-9]' * 6}.parquet"
 
 
@@ -27,10 +28,13 @@ class Part(BaseModel, frozen=True):
         too_late = last and self.first and self.first > last
         return not (too_early or too_late)
 
+    def is_intact(self, path: Path) -> bool:
+        return path.is_file() and crc32(path.read_bytes()) == self.crc32
+
     def content(self, path: Path) -> bytes:
         content = path.read_bytes()
         if crc32(content) != self.crc32:
-            raise RainierError(f"{path} is damaged: it is not what was written. Restore a backup.")
+            raise RainierError(f"{path} is damaged: it is not what was written. {_REMEDY}")
         return content
 
 
@@ -50,7 +54,7 @@ class Manifest(BaseModel):
                 "it out of the data folder, and add market data with `rainier-ab ingest`."
             )
         if missing := sorted(expected - found):
-            raise RainierError(f"{folder / missing[0]} is missing. Restore it from a backup.")
+            raise RainierError(f"{folder / missing[0]} is missing. {_REMEDY}")
         return parts
 
     def faults(self, data: Path) -> list[str]:

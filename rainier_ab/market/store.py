@@ -151,6 +151,10 @@ class Store:
                 count -= part.rows
         return pa.concat_tables(pieces or [table.stored_schema.empty_table()])
 
+    def check(self, table: Table) -> None:
+        """Raise the error of any file of the table that is damaged or missing."""
+        self.read(table, columns=["revision"])
+
     def is_empty(self, table: Table) -> bool:
         with self.locked() as manifest:
             return not any(part.rows for part in manifest.tables.get(table.name, []))
@@ -190,8 +194,19 @@ class Transaction:
             stored = read_checked(staged_path(path) if is_again else path, open_part)
             rows = pa.concat_tables([stored, rows])
         self._appended.add(table.name)
+        self._write_parts(table, rows, len(rows))
 
-        pieces = [rows.slice(at, table.part_rows) for at in range(0, len(rows), table.part_rows)]
+    def rebuild(self, table: Table, rows: pa.Table) -> list[Part]:
+        """Write a table's files again, from rows that have their revisions. Only for a repair."""
+        count = len(self._manifest.tables.pop(table.name))
+        self._appended.add(table.name)
+        # A journal removes no file, so those that are no longer needed are left empty.
+        self._write_parts(table, rows, max(len(rows), (count - 1) * table.part_rows + 1))
+        return list(self._manifest.tables[table.name])
+
+    def _write_parts(self, table: Table, rows: pa.Table, end: int) -> None:
+        parts = self._manifest.tables.setdefault(table.name, [])
+        pieces = [rows.slice(at, table.part_rows) for at in range(0, end, table.part_rows)]
         for piece, content in zip(pieces, _on_all_cores(_encode, pieces), strict=True):
             parts.append(self._write_part(table, len(parts) + 1, piece, content))
 
@@ -232,5 +247,6 @@ def _lock(folder: Path, process: int) -> BaseFileLock:
 
 def _encode(rows: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(rows, sink, compression="zstd")
+    # In one chunk, the same rows give the same bytes, which proves a repair exact.
+    pq.write_table(rows.combine_chunks(), sink, compression="zstd")
     return bytes(sink.getvalue())

@@ -17,7 +17,8 @@ from rainier_ab.trials.champion import (
     load_champion,
     read_champion,
 )
-from rainier_ab.trials.registry import Row, append_rows, as_json
+from rainier_ab.trials.ledger import LEDGER
+from rainier_ab.trials.registry import REGISTRY, Row, append_rows, as_json
 from rainier_ab.workspace import Workspace
 
 Changes = dict[str, tuple[object, object]]  # Each setting's old value and its new one.
@@ -59,6 +60,7 @@ def version_history(workspace: Workspace, name: str) -> list[tuple[Champion, Cha
 def propose_succession(
     workspace: Workspace, before: Champion, successor: Candidate, note: str, row: Row
 ) -> Succession:
+    _require_whole_record(workspace)
     versions = [each.header.version for each in [before, *earlier_versions(workspace, before)]]
     header = before.header.model_copy(
         update={
@@ -118,6 +120,7 @@ def carry_out(workspace: Workspace, succession: Succession) -> None:
     """Write the history, the new champion and the registry row, all or nothing."""
     before, store = succession.before, workspace.store
     with store.transaction() as transaction:
+        _require_whole_record(workspace)
         if load_champion(workspace, before.name) != before:
             raise RainierError(f"{before.name} changed while you were deciding. Run this again.")
         path = workspace.champions / before.name
@@ -131,6 +134,17 @@ def carry_out(workspace: Workspace, succession: Succession) -> None:
             transaction.write_file(other, text)
         row_id = digest(succession.row, transaction.revision)
         append_rows(store, transaction, [succession.row | {"row_id": row_id}])
+
+
+def _require_whole_record(workspace: Workspace) -> None:
+    """A verdict counts only with every look and trial before it, so `--force` is no way round."""
+    for table in (LEDGER, REGISTRY):
+        try:
+            workspace.store.check(table)
+        except RainierError as error:
+            raise RainierError(
+                f"The champion cannot be changed while the {table.name} is not whole. {error}"
+            ) from None
 
 
 def _history_folder(workspace: Workspace, name: str) -> Path:

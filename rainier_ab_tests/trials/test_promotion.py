@@ -77,6 +77,25 @@ def test_only_a_promote_verdict_or_force_with_a_reason_promotes(won, cli):
     assert (detail["forced"], detail["reason"]) == (True, "a hunch")
 
 
+@pytest.mark.parametrize("table", ["ledger", "registry"])
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_no_champion_changes_while_the_record_is_not_whole(won, cli, table, is_missing):
+    path = won.store.folder / table / "000001.parquet"
+
+    def refuses(*command):
+        content, before = path.read_bytes(), champion(won)
+        path.unlink() if is_missing else path.write_bytes(content[:-100])
+        printed = cli(won, *command, "--yes")
+        assert (printed.status, str(path) in printed.err, champion(won)) == (1, True, before)
+        assert cli(won, "repair").status == 1
+        path.write_bytes(content)
+
+    refuses("promote", "trial", "mf80")
+    refuses("promote", "trial", "mf80", "--force", "--reason", "a hunch")
+    ab.promote(won, "trial", "mf80")
+    refuses("rollback")
+
+
 def test_a_verdict_does_not_outlive_its_champion_or_its_challenger(won):
     proposal, _ = propose_promotion(won, "trial", "mf80")
     (won.champions / "champion.yaml").write_text("swing_lookback: 4")

@@ -19,6 +19,7 @@ from rainier_ab.market.columns import dates
 from rainier_ab.market.keys import matches, positions
 from rainier_ab.market.readers.batch import Batch, Options, with_sources
 from rainier_ab.market.readers.headings import PRICE_FIELDS
+from rainier_ab.market.readers.origins import ORIGINS
 from rainier_ab.market.readers.other_security import is_other_security, refuse_other_security
 from rainier_ab.market.readers.rebase import LARGE_SHIFT, SAME_PRICE, SMALLEST_SHIFT, by_symbol
 from rainier_ab.market.store import Store, Table
@@ -74,20 +75,20 @@ def _current(store: Store, table: Table, rows: pa.Table) -> pa.Table:
     return current_rows(PRICES, store.read(table, pc.min(rows["date"]).as_py(), columns=columns))
 
 
-def is_from_database(store: Store, bars: pa.Table) -> Flags:
+def is_as_it_came(store: Store, bars: pa.Table) -> Flags:
+    """Which stored bars are a database's rows, from a release that took them as they came."""
     sources = store.read(SOURCES, columns=["source", "name"])
     own = sources["source"].filter(pc.starts_with(sources["name"], "postgresql://"))
-    return np.asarray(pc.is_in(bars["source"], own.combine_chunks()))
+    is_later = np.isin(bars["revision"], store.read(ORIGINS)["revision"])
+    return np.asarray(pc.is_in(bars["source"], own.combine_chunks())) & ~is_later
 
 
 def _given_unrecorded(store: Store, read: pa.Table, versions: pa.Table) -> pa.Table:
-    """With no record, a row was given as it is now if it was ever stored so, or else as it was
-    last stored from a database.
-    """
+    """With no record, a row was given as it is now if it was ever stored so, or as it last came."""
     at = matches(versions, read, _KEY)
     is_same = (at >= 0) & _is_unchanged(_values(read)[at], _values(versions))
     same = current_rows(PRICES, versions.filter(is_same))
-    last = current_rows(PRICES, versions.filter(is_from_database(store, versions)))
+    last = current_rows(PRICES, versions.filter(is_as_it_came(store, versions)))
     return (
         pa.concat_tables([same, last.filter(matches(last, same, _KEY) < 0)]) if len(last) else same
     )

@@ -51,7 +51,7 @@ def ingest_sources(
 
     `options` are the fields of `Options`.
     """
-    checked = _checked(options)
+    checked = checked_options(options)
     batches = read_sources(store, calendar, sources, checked)
     with store.locked():
         with store.transaction() as transaction:
@@ -82,7 +82,7 @@ def read_sources(
     return batches
 
 
-def _checked(given: dict[str, Any]) -> Options:
+def checked_options(given: dict[str, Any]) -> Options:
     known = [field.name for field in fields(Options)]
     if strange := sorted(given.keys() - known):
         raise RainierError(unknown("option", strange[0], known))

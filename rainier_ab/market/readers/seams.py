@@ -14,7 +14,7 @@ from rainier_ab.arrays import Flags, Floats
 from rainier_ab.market.columns import dates
 from rainier_ab.market.keys import is_repeated, row_keys
 from rainier_ab.market.readers.batch import Batch
-from rainier_ab.market.readers.database_prices import DATABASE_PRICES, REWRITTEN, is_from_database
+from rainier_ab.market.readers.database_prices import DATABASE_PRICES, REWRITTEN, is_as_it_came
 from rainier_ab.market.readers.rebase import (
     SAME_PRICE,
     SMALLEST_SHIFT,
@@ -36,7 +36,7 @@ def without_seams(store: Store, read: pa.Table, batches: Sequence[Batch]) -> pa.
     if store.is_empty(PRICES) or not store.is_empty(DATABASE_PRICES):
         return mended[0]
     versions = store.read(PRICES)
-    is_own = is_from_database(store, versions)
+    is_own = is_as_it_came(store, versions)
     revised = versions["symbol"].filter(is_own & is_repeated(row_keys(versions, KEYS[PRICES.name])))
     versions = versions.append_column("is_own", [is_own])
     versions = versions.filter(pc.is_in(versions["symbol"], revised.unique()))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from psycopg2.extras import execute_values
 
+import rainier_ab as ab
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.tables import ADJUSTED_SPANS, PRICES, SOURCES
@@ -248,6 +249,25 @@ def test_jumps_that_an_earlier_release_stored_are_mended(market, every):
     assert market.errors() == {("FOUR", 5, "close"): 1.03}
     market.read(full=True)
     assert len(market.errors()) == 1
+
+
+def test_a_repair_does_every_read_again_without_the_database(market):
+    market.run(6)
+    market.update("close = close * 1.03", "FOUR", 5)
+    market.read()
+    market.cursor.execute("DROP TABLE stock_prices")
+    (market.desk.store.folder / "prices/000001.parquet").unlink()
+    assert ab.repair(market.desk.workspace).result.item() == "exact"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_lost_record_of_the_rows_undoes_nothing(market):
+    market.run(6)
+    (market.desk.store.folder / "database_prices/000001.parquet").unlink()
+    ab.repair(market.desk.workspace)
+    market.write(LAST + 1)
+    market.read()
+    assert market.errors(LAST + 1) == {}
 
 
 def test_spans_stop_at_a_gap(market):

@@ -1,0 +1,1 @@
+"""Rebuilding damaged or missing files of market data from their sources."""

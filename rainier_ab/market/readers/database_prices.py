@@ -80,7 +80,7 @@ def is_as_it_came(store: Store, bars: pa.Table) -> Flags:
     sources = store.read(SOURCES, columns=["source", "name"])
     own = sources["source"].filter(pc.starts_with(sources["name"], "postgresql://"))
     is_later = np.isin(bars["revision"], store.read(ORIGINS)["revision"])
-    return np.asarray(pc.is_in(bars["source"], own.combine_chunks())) & ~is_later
+    return np.asarray(pc.and_(pc.is_in(bars["source"], own.combine_chunks()), ~is_later))
 
 
 def _given_unrecorded(store: Store, read: pa.Table, versions: pa.Table) -> pa.Table:

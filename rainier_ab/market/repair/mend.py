@@ -100,6 +100,8 @@ def _hole(rebuild: Rebuild, damage: Damage) -> str | None:
     if names := list(dict.fromkeys(entry["name"] for entry in rebuild.unrestored(damage))):
         more = f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
         hole += f" Not found as it was ingested: {', '.join(names[:MOST_NAMED])}{more}."
+    if table is PRICES and any(it.is_database for it in rebuild.substitutes.get(table, [])):
+        hole += " A database's old prices lack later splits and dividends, so name `yahoo` too."
     return f"{hole} {REMEDIES.get(table, '')}".strip()
 
 

@@ -99,7 +99,8 @@ class Rebuild:
         return count >= damage.written - revised and self._are_sent_again(table, corrections)
 
     def _are_sent_again(self, table: Table, entries: list[Entry]) -> bool:
-        batches = self.substitutes[table]
+        # A database's old prices are on old bases, so it cannot give back what rebased them.
+        batches = [it for it in self.substitutes[table] if not (it.is_database and table is PRICES)]
         if not entries or not batches or not table.day_column:
             return bool(batches) or not entries
         days = pc.min_max(pa.concat_tables(it.rows for it in batches)[table.day_column]).as_py()

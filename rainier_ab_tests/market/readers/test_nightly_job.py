@@ -102,12 +102,17 @@ class Market:
         )
         stored = set(self.desk.rows())
         rows = [it for it in self.cursor.fetchall() if (it[0], str(it[1]), *it[2:]) not in stored]
+        added = len({(it[0], str(it[1])) for it in rows} - {it[:2] for it in stored})
+        counts = {"added": added, "revised": len(rows) - added}
+        days = {"first": min(it[1] for it in rows), "last": max(it[1] for it in rows)}
         with self.desk.store.transaction() as transaction:
             source = {"source": str(transaction.revision)}
             bars = pd.DataFrame(rows, columns=PRICES.schema.names[:-1]).assign(**source)
             transaction.append(PRICES, pa.Table.from_pandas(bars))
             entry = source | {"name": "postgresql:///market/stock_prices", "table": "prices"}
-            transaction.append(SOURCES, pa.Table.from_pylist([entry], SOURCES.schema))
+            transaction.append(
+                SOURCES, pa.Table.from_pylist([entry | counts | days], SOURCES.schema)
+            )
 
 
 @pytest.fixture
@@ -268,6 +273,19 @@ def test_a_lost_record_of_the_rows_undoes_nothing(market):
     market.write(LAST + 1)
     market.read()
     assert market.errors(LAST + 1) == {}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_database_cannot_stand_in_for_the_reads_that_showed_its_events(market):
+    for night in range(START, LAST + 1, 3):
+        market.write(night)
+        market.store_as_it_comes()
+    market.read()
+    (market.desk.store.folder / "prices/000001.parquet").unlink()
+    with pytest.raises(ab.RainierError, match="yahoo"):
+        ab.repair(market.desk.workspace, market.url)
+    ab.repair(market.desk.workspace, market.url, *(market.download(it, LAST) for it in EVENTS))
+    assert market.errors() == {}
 
 
 def test_spans_stop_at_a_gap(market):

@@ -1,4 +1,5 @@
 import shutil
+from datetime import date
 
 import pytest
 
@@ -118,3 +119,14 @@ def test_a_run_replays_after_a_repair_and_its_records_are_untouched(workspace, c
     assert cli(workspace, "repair").status == cli(workspace, "status").status == 0
     assert files(workspace.store) == before
     assert ab.replay_run(workspace, ab.show(workspace, "registry").run_id[0]).matches
+
+
+def test_a_service_is_asked_for_the_lost_days(desk, yahoo):
+    yahoo.closes = {"BRK-B": [5, 6, 7]}
+    desk.ingest("yahoo:BRK.B", first=date(2024, 1, 8))
+    (desk.store.folder / "prices/000001.parquet").unlink()
+    with pytest.raises(ab.RainierError, match=r"yahoo:BRK\.B"):
+        ab.repair(desk.workspace)
+    yahoo.closes = {"BRK-B": [5, 6, 7, 8]}
+    assert ab.repair(desk.workspace, "yahoo:BRK.B").result.item() == "exact"
+    assert desk.closes() == [5, 6, 7, 8]

@@ -5,6 +5,7 @@ import runpy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from rainier_ab.documents import StrictModel, read_document
 from rainier_ab.errors import RainierError
@@ -28,12 +29,14 @@ class WorkspaceSettings(StrictModel):
     benchmark: str = "SPY"
     synthetic: bool = False
     inbox: str = "inbox"  # The folder that scrapes are dropped into.
+    fill_prices: Literal["yahoo"] | None = None  # Where daily operation fetches missing prices.
 
 
 _DEFAULT_SETTINGS = """\
 calendar: {calendar}  # An exchange's name in exchange_calendars, or 24/7.
 benchmark: {benchmark}  # Its trend tells a bull market from a bear market.
 inbox: {inbox}  # The folder that scrapes are dropped into.
+# fill_prices: yahoo  # Let daily operation fetch the prices that your sources lack.
 """.format_map(dict(WorkspaceSettings()))
 
 

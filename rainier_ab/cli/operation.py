@@ -51,11 +51,12 @@ def shadow(
 ) -> None:
     """Take in new scrapes, then record and score the paper baskets. `ui` does this by itself."""
     from rainier_ab.research.paper.halting import halts_in_force
+    from rainier_ab.research.paper.records import PAPER_DAYS
     from rainier_ab.research.paper.trading import trade_paper
     from rainier_ab.trials.daily.update import update_shadows
 
     opened_workspace = opened(context, workspace)
-    update = update_shadows(opened_workspace)
+    update = update_shadows(opened_workspace, [PAPER_DAYS])
     trade_paper(opened_workspace)
     if style is Format.TABLE and update.rows:
         print_rows([row | {"symbols": _shortened(row["symbols"])} for row in update.rows], style)

@@ -13,6 +13,8 @@ from rainier_ab.defs.resources import Rainier
 from rainier_ab.defs.shadow import paper_shadow
 from rainier_ab.market.quality import Inspection
 from rainier_ab.progress import announce
+from rainier_ab.research.paper.records import PAPER_DAYS
+from rainier_ab.trials.daily.fill import NO_FETCHING, fill_prices
 from rainier_ab.trials.daily.intake import take_database, take_files
 from rainier_ab.trials.daily.roster import read_roster
 from rainier_ab.trials.shadow.agreement import disagreements
@@ -64,8 +66,10 @@ def specs_are_valid(rainier: Rainier) -> dg.AssetCheckResult:
 
 @dg.asset_check(asset=SCRAPES)
 def scrapes_are_readable(rainier: Rainier) -> dg.AssetCheckResult:
-    """No file in the inbox is refused, and the database can be read."""
-    return _result(scrapes_are_readable.check_key, take_files(rainier) + take_database(rainier))
+    """No rows of the inbox or the database are refused, and Yahoo gave any missing prices."""
+    faults = take_database(rainier) + take_files(rainier)
+    faults += fill_prices(rainier, NO_FETCHING, [PAPER_DAYS]).faults
+    return _result(scrapes_are_readable.check_key, faults)
 
 
 CHECKS = [data_checks, replay_agrees, specs_are_valid, scrapes_are_readable]

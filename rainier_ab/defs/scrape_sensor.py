@@ -18,16 +18,20 @@ from rainier_ab.defs.partitions import CANDIDATE_KEYS, first_day, loaded_days, p
 from rainier_ab.defs.resources import Rainier
 from rainier_ab.defs.tasks import LAST_STEP, experiment_tasks
 from rainier_ab.market.changes import Changes, changes_since
+from rainier_ab.market.inbox import refusals
 from rainier_ab.market.quality import due_session
 from rainier_ab.market.window import Window
 from rainier_ab.progress import announce
+from rainier_ab.research.paper.records import PAPER_DAYS
 from rainier_ab.trials.daily.due import due_after
+from rainier_ab.trials.daily.fill import TICK, Fill, fill_prices
 from rainier_ab.trials.daily.intake import take_database, take_files
 from rainier_ab.trials.daily.roster import followed_ids, read_roster
 from rainier_ab.trials.plan import Plan
 from rainier_ab.workspace import Workspace
 
 DATABASE_POLL_SECONDS = 30
+FILL_POLL_SECONDS = 60  # With no new data, a session's close or a retry may still be due.
 
 
 class _Cursor(BaseModel):
@@ -36,6 +40,9 @@ class _Cursor(BaseModel):
     checked_for: date | None = None
     polled_at: float = 0
     database_errors: list[str] = []
+    fill: Fill = Fill()
+    filled_at: float = 0
+    filled_revision: int = 0
     errors: list[str] | None = None
     agenda: Agenda = Agenda()
 
@@ -44,15 +51,16 @@ class _Cursor(BaseModel):
     jobs=SENSOR_JOBS, minimum_interval_seconds=3, default_status=dg.DefaultSensorStatus.RUNNING
 )
 def scrape_sensor(context: dg.SensorEvaluationContext, rainier: Rainier) -> dg.SensorResult:
-    """Ingests the inbox and the database, then updates the corpus, shadow, outcomes and scores."""
+    """Takes in new data and missing prices, then updates the corpus, shadow and scores."""
     cursor, instance = _Cursor.model_validate_json(context.cursor or "{}"), context.instance
     events: list[Event] = []
-    if time.time() >= cursor.polled_at + DATABASE_POLL_SECONDS:
-        cursor.database_errors, cursor.polled_at = take_database(rainier), time.time()
-    if (errors := take_files(rainier) + cursor.database_errors) != cursor.errors:
+    if (errors := _take_in(rainier, cursor)) != cursor.errors:
         events.append(evaluation(scrapes_are_readable, errors))
         announce_errors(errors, cursor.errors)
         cursor.errors = errors
+    if cursor.fill.is_unfinished:
+        # No basket is decided on half of the prices.
+        return tick_result([], ["Missing prices are being fetched.", *errors], cursor, events)
 
     loaded, tasks = loaded_days(context), []
     changes = changes_since(rainier.store, cursor.revision)
@@ -81,6 +89,19 @@ def scrape_sensor(context: dg.SensorEvaluationContext, rainier: Rainier) -> dg.S
     if rainier.calendar.shift(loaded.first, -1) >= first_day(rainier):
         errors = [*errors, f"There is data before {loaded.first}. Reload the code location."]
     return tick_result(requests, errors, cursor, events)
+
+
+def _take_in(workspace: Workspace, cursor: _Cursor) -> list[str]:
+    """Ingest the database, the inbox and then what they lack. Give the faults that stand."""
+    if time.time() >= cursor.polled_at + DATABASE_POLL_SECONDS:
+        cursor.database_errors, cursor.polled_at = take_database(workspace), time.time()
+    errors, store = take_files(workspace), workspace.store
+    is_stale = cursor.fill.is_unfinished or store.revision != cursor.filled_revision
+    if is_stale or time.time() >= cursor.filled_at + FILL_POLL_SECONDS:
+        cursor.fill = fill_prices(workspace, TICK, [PAPER_DAYS])
+        cursor.filled_at, cursor.filled_revision = time.time(), store.revision
+        errors = errors and refusals(store, workspace.inbox)
+    return errors + cursor.database_errors + cursor.fill.faults
 
 
 def _corpus_tasks(workspace: Workspace, changes: Changes, loaded: Window) -> list[Task]:

@@ -1,8 +1,11 @@
 """One ingest from a service: what it asks for, and what became of each symbol or series."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
 from typing import Any
@@ -16,7 +19,7 @@ from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.records import read_records
 from rainier_ab.market.readers.sheet import Sheet, read_symbol
 from rainier_ab.market.readers.texts import read_texts
-from rainier_ab.market.readers.web import NoDataError, UnavailableError
+from rainier_ab.market.readers.web import WAITS, NoDataError, UnavailableError
 from rainier_ab.market.store import Store
 from rainier_ab.market.tables import BOOKS, DOCUMENTS, SOURCES
 from rainier_ab.progress import track
@@ -26,6 +29,37 @@ NEWS_OVERLAP = timedelta(3)
 MOST_OUTAGES_IN_A_ROW = 3  # Then it is down, and retrying every name would take hours.
 
 
+class NotAskedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("it was not asked for, since the service is not answering")
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How long a pull from Yahoo may go on, and what it then lacked."""
+
+    waits: Sequence[int] = WAITS
+    deadline: float | None = None  # By `time.monotonic`.
+    failures: dict[str, RainierError] = field(default_factory=dict)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
+
+
+_EFFORT = ContextVar[Effort | None]("effort", default=None)
+
+
+@contextmanager
+def in_haste(seconds: float, waits: Sequence[int]) -> Iterator[dict[str, RainierError]]:
+    """Limit the ingests in this block. It gives the errors of the symbols that fail in them."""
+    token = _EFFORT.set(effort := Effort(waits, time.monotonic() + seconds))
+    try:
+        yield effort.failures
+    finally:
+        _EFFORT.reset(token)
+
+
 @dataclass(frozen=True)
 class Pull:
     service: str
@@ -33,6 +67,7 @@ class Pull:
     store: Store
     calendar: Calendar
     options: Options
+    effort: Effort = field(default_factory=lambda: _EFFORT.get() or Effort())
 
     @property
     def last(self) -> date:
@@ -58,19 +93,20 @@ class Pull:
 
     def each(self, names: Sequence[str], fetch: Callable[[str], Batch]) -> list[Batch]:
         """A batch for each name. One that fails stops the ingest, unless failures are skipped."""
-        batches, failed, outages = [], {}, 0
+        batches, errors, outages = [], self.effort.failures, 0
         for name in track(names, f"Asking {self.service}"):
             if outages >= (MOST_OUTAGES_IN_A_ROW if self.options.skip_failed else 1):
-                failed[name] = "it was not asked for, since the service is not answering"
+                errors[name] = NotAskedError()
                 continue
             try:
                 batches.append(fetch(name))
                 outages = 0
             except (NoDataError, UnavailableError) as error:
-                failed[name] = str(error)
+                errors[name] = error
                 outages = outages + 1 if isinstance(error, UnavailableError) else 0
             except (KeyError, TypeError) as error:
-                failed[name] = f"the reply is not of the documented form ({error!r})"
+                errors[name] = NoDataError(f"the reply is not of the documented form ({error!r})")
+        failed = {name: str(error) for name, error in errors.items()}
         if failed and not (self.options.skip_failed and batches):
             first, *others = failed
             more = f" and {len(others) - 50:,} more" if len(others) > 50 else ""

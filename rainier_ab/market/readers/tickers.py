@@ -8,8 +8,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+from rainier_ab.errors import RainierError
 from rainier_ab.extras import require_extra
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.pull import Pull
@@ -28,18 +30,30 @@ def each_ticker(
     ahead: dict[str, Future[Any]] = {}
     waiting = list(reversed(symbols))
 
+    def answer(symbol: str) -> Any:
+        try:
+            coming = ahead.pop(symbol, None) or pool.submit(_answer, symbol, ask)
+            return coming.result(pull.effort.seconds_left)
+        except TimeoutError:
+            raise UnavailableError("no answer in time") from None
+
     def fetch(symbol: str) -> Batch:
         while waiting and len(ahead) < REQUESTS_AT_ONCE:
             following = waiting.pop()
             ahead[following] = pool.submit(_answer, following, ask)
         # Retries wait in this thread, so nothing more is asked meanwhile, and Ctrl-C ends them.
-        found = patiently(
-            lambda: ahead.pop(symbol).result() if symbol in ahead else _answer(symbol, ask)
-        )
-        return read(symbol, found)
+        found = patiently(partial(answer, symbol), pull.effort.waits)
+        try:
+            return read(symbol, found)
+        except RainierError as error:  # One ticker's bad reply is no fault of the others.
+            raise NoDataError(str(error)) from None
 
-    with _showing_errors(), ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return pull.each(symbols, fetch)
+    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+    with _showing_errors():
+        try:
+            return pull.each(symbols, fetch)
+        finally:
+            pool.shutdown(wait=pull.effort.seconds_left != 0, cancel_futures=True)
 
 
 def one_ticker(symbol: str, ask: Ask) -> Any:

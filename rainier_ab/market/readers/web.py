@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from time import sleep
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ import requests
 from rainier_ab.errors import RainierError
 
 WAITS = (2, 10, 30, 60)  # Seconds before each retry. Free plans count requests by the minute.
-LONGEST_WAIT = 300
+PATIENCE = 5  # A service may ask for this many times the longest of the waits.
 TIMEOUT = 90
 # With those from 500 on. FRED has 423 for "locked", and Polygon's own client retries 499.
 PASSING_STATUSES = (423, 429, 499)
@@ -33,16 +33,17 @@ class UnavailableError(RainierError):
         self.retry_after = retry_after
 
 
-def patiently(ask: Callable[[], Answer]) -> Answer:
-    for wait in WAITS:
+def patiently(ask: Callable[[], Answer], waits: Sequence[int] = WAITS) -> Answer:
+    for wait in waits:
         try:
             return ask()
         except UnavailableError as error:
-            sleep(min(error.retry_after or wait, LONGEST_WAIT))
+            sleep(min(error.retry_after or wait, PATIENCE * max(waits)))
     try:
         return ask()
     except UnavailableError as error:
-        raise UnavailableError(f"it failed {len(WAITS) + 1} times, last with {error}") from None
+        tries = f"{len(waits) + 1} times, last " if waits else ""
+        raise UnavailableError(f"it failed {tries}with {error}") from None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Taking in new scrapes unattended. A source that is refused gives its error, and stops nothing."""
 
 import os
+from datetime import datetime
 
 from rainier_ab.errors import RainierError
 from rainier_ab.market.inbox import take_inbox
@@ -10,8 +11,8 @@ from rainier_ab.workspace import Workspace
 DATABASE_VARIABLE = "RAINIER_AB_DATABASE_URL"
 
 
-def take_files(workspace: Workspace) -> list[str]:
-    return take_inbox(workspace.store, workspace.calendar, workspace.inbox)
+def take_files(workspace: Workspace, now: datetime | None = None) -> list[str]:
+    return take_inbox(workspace.store, workspace.calendar, workspace.inbox, now)
 
 
 def take_database(workspace: Workspace) -> list[str]:

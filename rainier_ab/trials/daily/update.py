@@ -1,8 +1,12 @@
 """A day's work in one call, for a user who runs no daemon."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rainier_ab.errors import RainierError
+from rainier_ab.market.inbox import refusals
+from rainier_ab.market.store import Table
+from rainier_ab.trials.daily.fill import COMMAND, fill_prices
 from rainier_ab.trials.daily.intake import take_database, take_files
 from rainier_ab.trials.daily.roster import read_roster
 from rainier_ab.trials.daily.scorecards import Scorer
@@ -20,9 +24,14 @@ class ShadowUpdate:
     errors: list[str]
 
 
-def update_shadows(workspace: Workspace) -> ShadowUpdate:
-    """Take in the inbox and the database, record every active basket, and score each shadow."""
-    errors = take_files(workspace) + take_database(workspace)
+def update_shadows(workspace: Workspace, holdings: Sequence[Table] = ()) -> ShadowUpdate:
+    """Take in new data, record every active basket, and score each shadow.
+
+    The symbols in the `holdings` tables have their prices filled too.
+    """
+    take_files(workspace)
+    errors = take_database(workspace) + fill_prices(workspace, COMMAND, holdings).faults
+    errors = refusals(workspace.store, workspace.inbox) + errors
     roster, rows = read_roster(workspace), []
     errors += [*roster.errors.values(), *decide_all(workspace, roster.plans)[1]]
     warnings = [f"{name} has no shadow: {reason}" for name, reason in roster.attended.items()]

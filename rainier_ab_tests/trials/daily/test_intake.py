@@ -1,7 +1,7 @@
 import os
 import time
 from contextlib import closing
-from datetime import timedelta
+from datetime import date, timedelta
 
 import psycopg2
 import pyarrow as pa
@@ -10,8 +10,12 @@ import pyarrow.csv
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.changes import market_days
 from rainier_ab.market.quality import Inspection
+from rainier_ab.market.readers.ingest import ingest_sources
+from rainier_ab.market.tables import PRICES as BARS
+from rainier_ab.market.tables import read_current
 from rainier_ab.market.window import Window
 from rainier_ab.trials.daily.intake import take_database, take_files
 from rainier_ab_tests import feed
@@ -41,6 +45,75 @@ def test_a_refused_file_is_read_again_only_when_it_changes(fed):
     feed.overwrite(path, content)
     assert take_files(fed) == []
     assert len(ab.show(fed, "prices", DAY)) == 61
+
+
+def after_close(minutes):
+    return Calendar().closes_at(DAY) + timedelta(minutes=minutes)
+
+
+def save(workspace, name, rows, at):
+    (path := workspace.inbox / name).parent.mkdir(exist_ok=True)
+    path.write_text("\n".join(["symbol,date,close", *rows, ""]))
+    os.utime(path, (at.timestamp(), at.timestamp()))
+    return path
+
+
+def closes(workspace):
+    return sorted(read_current(workspace.store, BARS)["close"].to_pylist())
+
+
+@pytest.mark.parametrize("saved", [-600, -60, 5])
+@pytest.mark.parametrize("earlier", [[], [f"A,{START},9"]])
+def test_a_bar_that_was_saved_too_early_is_awaited_and_never_stored(empty, saved, earlier):
+    path = save(empty, "bars.csv", [*earlier, f"A,{DAY},10"], after_close(saved))
+    for minutes in (saved + 1, 60, 3000):
+        (fault,) = take_files(empty, after_close(minutes))
+        assert "bars.csv" in fault and str(DAY) in fault
+        assert closes(empty) == [9] * len(earlier)
+    assert "had not closed" in ab.show(empty, "inbox")["error"].item()
+    path.unlink()
+    assert take_files(empty) == [fault]
+    save(empty, "other.csv", [f"B,{DAY},20"], after_close(90))
+    assert take_files(empty) == [fault]
+    by_hand = save(empty, "../by-hand.csv", [f"A,{DAY},11"], after_close(90))
+    ingest_sources(empty.store, empty.calendar, [by_hand])
+    assert take_files(empty) == []
+
+
+def test_a_file_of_five_past_four_is_refused_when_it_is_first_seen_at_night(empty):
+    save(empty, "early.csv", [f"A,{DAY},10"], after_close(5))
+    assert len(take_files(empty, after_close(300))) == 1 and not closes(empty)
+    save(empty, "late.csv", [f"A,{DAY},11"], after_close(90))
+    assert take_files(empty) == [] and closes(empty) == [11]
+
+
+def test_a_bar_that_only_our_slow_clock_refused_is_read_again(empty):
+    save(empty, "bars.csv", [f"A,{DAY},10", f"A,{LATER[1]},11"], after_close(30))
+    assert len(take_files(empty, after_close(5))) == 2 and not closes(empty)
+    (fault,) = take_files(empty, after_close(3000))
+    assert str(LATER[1]) in fault and closes(empty) == [10]
+
+
+@pytest.mark.parametrize(
+    ("row", "is_fault"),
+    [(f"B,{DAY},0", True), (f"B,{DAY},", True), ("B,2062-01-03,5", True), ("Total,,10", False)],
+)
+def test_a_refused_row_fails_its_own_file_until_that_is_mended(empty, row, is_fault):
+    save(empty, "one/bars.csv", [f"C,{DAY},30"], after_close(60))
+    save(empty, "two/bars.csv", [f"A,{DAY},10", row], after_close(60))
+    for _ in range(2):
+        assert len(take_files(empty)) == is_fault and closes(empty) == [10, 30]
+    save(empty, "two/bars.csv", [f"A,{DAY},10"], after_close(70))
+    assert take_files(empty) == []
+
+
+def test_a_day_on_which_the_market_was_shut_is_not_missing(fed):
+    feed.store_days(workspace := ab.init_workspace(fed.root / "own"), date.min, date(2025, 1, 8))
+    shut = evening(date(2025, 1, 8)) + timedelta(1)
+    assert Inspection(workspace.store, fed.calendar, "SPY", shut).freshness() == []
+    assert Inspection(workspace.store, fed.calendar, "SPY", shut + timedelta(1)).freshness()
+    feed.store_days(workspace, date(2025, 1, 10))
+    assert Inspection(workspace.store, fed.calendar, "SPY", shut).coverage() == []
 
 
 def test_an_address_that_is_no_database_is_not_quoted(fed, monkeypatch):

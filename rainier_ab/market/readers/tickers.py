@@ -81,6 +81,8 @@ def _answer(symbol: str, ask: Ask) -> Any:
         ticker = yfinance.Ticker(_spelling(symbol))
         ticker._data = CheckedClient(ticker._data)
         return ask(symbol, ticker)
+    except yfinance.exceptions.YFTzMissingError:
+        raise NoDataError("the symbol is not known there, as for a delisted ticker") from None
     except yfinance.exceptions.YFTickerMissingError as error:
         raise NoDataError(f"{error.rationale:.200}, as for a delisted ticker") from None
     except UnavailableError:

@@ -28,6 +28,8 @@ RETRY_AFTER = tuple(timedelta(minutes=each) for each in (1, 5, 30, 120, 360))
 SYMBOLS_AN_INGEST = 25
 OVERLAP_SESSIONS = 7  # Stored bars that are fetched again, to see a split or a dividend.
 LATE_SESSIONS = 5  # A bar that Yahoo still lacks after these never traded.
+_IF_OUTAGE = "It will be asked again. To ask now, run `rainier-ab ingest yahoo --skip-failed`."
+_IF_GONE = "If it was delisted or renamed, ingest a file of actions that says so."
 
 
 @dataclass(frozen=True)
@@ -180,8 +182,9 @@ def _faults(missing: dict[str, Dates], attempts: dict[str, _Attempt], recent: da
     for symbol, days in missing.items():
         day, attempt = days[-1].item(), attempts.get(symbol)
         if attempt and (attempt.is_outage or recent < day <= attempt.last):
-            symbols[attempt.failure or f"it has no bar for {day}"].append(symbol)
+            reason = attempt.failure or f"it has no bar for {day}"
+            symbols[f"{reason}. {_IF_OUTAGE if attempt.is_outage else _IF_GONE}"].append(symbol)
     return [
-        f"Yahoo did not give the missing prices of {some_of(names)}: {reason}."
+        f"Yahoo did not give the missing prices of {some_of(names)}: {reason}"
         for reason, names in sorted(symbols.items())
     ]

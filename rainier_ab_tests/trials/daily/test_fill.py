@@ -66,7 +66,11 @@ def closes(workspace):
 
 
 def baskets(workspace):
-    return ab.show(workspace, "shadow", DAY).query("final")[["candidate_id", "symbols"]].values.tolist()
+    return (
+        ab.show(workspace, "shadow", DAY)
+        .query("final")[["candidate_id", "symbols"]]
+        .values.tolist()
+    )
 
 
 def test_nothing_is_fetched_unless_it_is_set(fed, market, cli):
@@ -176,6 +180,15 @@ def test_a_bar_that_came_too_early_is_fetched(daily, market):
     assert take_files(daily, daily.calendar.closes_at(DAY))
     assert not fill_prices(daily, COMMAND).faults and not take_files(daily)
     assert closes(daily)[symbol, DAY] == closes(daily)["SPY", DAY]
+
+
+def test_a_ticker_that_is_another_security_at_yahoo_stops_no_other(daily, market):
+    odd, other = listed(START)[:2]
+    market.bars[odd], before = market.bars[other], closes(daily)
+    (fault,) = fill_prices(daily, COMMAND).faults
+    after = closes(daily)
+    assert odd in fault and (other, DAY) in after and (odd, DAY) not in after
+    assert before.items() <= after.items()
 
 
 def test_the_sensor_decides_only_once_the_fill_is_done(daily, market, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ import rainier_ab as ab
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.changes import market_days
 from rainier_ab.market.quality import Inspection
+from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.tables import PRICES as BARS
 from rainier_ab.market.tables import read_current
@@ -191,3 +192,62 @@ def test_a_bad_ticker_in_the_database_is_named_and_stops_nothing(empty, postgres
     for _ in range(2):
         (error,) = take_database(empty)
         assert "'B?'" in error and ab.show(empty, "prices")["symbol"].tolist() == ["A"]
+
+
+@pytest.fixture
+def sql(postgres_url, monkeypatch):
+    def execute(statement):
+        with closing(psycopg2.connect(postgres_url)) as connection, connection:
+            connection.cursor().execute(statement)
+
+    monkeypatch.setenv("RAINIER_AB_DATABASE_URL", postgres_url)
+    execute("CREATE TABLE stock_prices (symbol text, date date, close float8)")
+    execute(f"INSERT INTO stock_prices VALUES ('A', '{START}', 9)")
+    return execute
+
+
+def faults_at(workspace, minutes):
+    now = after_close(minutes)
+    return take_database(workspace, now) + take_files(workspace, now)
+
+
+@pytest.mark.parametrize("mended_by", ["database", "file"])
+def test_a_databases_unfinished_bar_does_not_finish_with_time(empty, sql, mended_by):
+    sql(f"INSERT INTO stock_prices VALUES ('A', '{DAY}', 10)")
+    assert len(faults_at(empty, -60)) == 1
+    for minutes in (5, 60, 9000):
+        (fault,) = faults_at(empty, minutes)
+        assert str(DAY) in fault and closes(empty) == [9]
+    assert len(empty.store.read(DATABASE_PRICES)) == 2
+    if mended_by == "database":
+        sql(f"UPDATE stock_prices SET close = 11 WHERE date = '{DAY}'")
+    else:
+        save(empty, "bars.csv", [f"A,{DAY},11"], after_close(90))
+    assert faults_at(empty, 9001) == [] and closes(empty) == [9, 11]
+    sql(f"INSERT INTO stock_prices VALUES ('A', '{LATER[1]}', 12), ('A', '2025-03-28', 8)")
+    assert faults_at(empty, 9002) == [] and closes(empty) == [8, 9, 11, 12]
+
+
+def test_a_databases_bar_that_only_our_slow_clock_refused_is_stored_later(empty, sql):
+    sql(f"INSERT INTO stock_prices VALUES ('A', '{LATER[1]}', 10)")
+    assert len(faults_at(empty, 60)) == 1
+    assert faults_at(empty, 3000) == [] and closes(empty) == [9, 10]
+
+
+def test_a_databases_refused_row_is_named_until_it_is_mended(empty, sql):
+    sql("INSERT INTO stock_prices VALUES ('B', '2025-01-06', 0)")
+    for minutes in (60, 61, 9000, 9001):
+        (fault,) = faults_at(empty, minutes)
+        assert "the close is zero" in fault
+    sql("UPDATE stock_prices SET close = 5 WHERE symbol = 'B'")
+    assert faults_at(empty, 9002) == [] and closes(empty) == [5, 9]
+
+
+def test_a_split_is_rebased_on_a_day_whose_bar_first_came_unfinished(empty, sql):
+    days = Calendar().sessions(Window(date(2025, 2, 3), START)).tolist()[:-1]
+    sql("INSERT INTO stock_prices VALUES " + ", ".join(f"('A', '{day}', 9)" for day in days))
+    sql(f"INSERT INTO stock_prices VALUES ('A', '{DAY}', 3.1)")
+    faults_at(empty, -60)
+    sql(f"UPDATE stock_prices SET close = 3 WHERE date >= '{days[-8]}'")
+    assert faults_at(empty, 120) == []
+    assert closes(empty) == pytest.approx([3] * (len(days) + 2))

@@ -132,7 +132,7 @@ def default_days(candidate: Candidate, corpus: Corpus) -> Window | None:
     Every command's default window comes from here. None if the candidate can work on no day.
     """
     first, last = first_working(candidate, corpus), last_working(candidate, corpus)
-    return None if first is None or last <= first else days_of(corpus, Span(first, last))
+    return None if first is None or last < first else days_of(corpus, Span(first, last))
 
 
 def find_default_days(workspace: Workspace, candidate: Candidate, within: Window) -> Window | None:
@@ -164,45 +164,39 @@ def _default_windows(
                 ledger, place(experiment, workspace.calendar, train, holdout)
             ):
                 return train, holdout
-            first = date.fromisoformat(pinned.facts.get("data_from", str(train.first)))
-            train = _default_train(workspace, experiment, first, holdout) or train
+            within = Window.parse(pinned.facts.get("within", str(train)))
+            train = _default_train(workspace, experiment, within) or train
         else:
-            first, holdout = available.first, default_holdout(workspace, experiment.scope)
-            train = _judged_train(ledger, pins, experiment, holdout) or _required_train(
-                workspace, experiment, first, holdout
-            )
+            holdout = default_holdout(workspace, experiment.scope)
+            within = Window(available.first, workspace.calendar.shift(holdout.first, -1))
+            found = _judged_train(ledger, pins, experiment, holdout)
+            if not (found := found or _default_train(workspace, experiment, within)):
+                stored = len(workspace.calendar.sessions(Window(within.first, holdout.last)))
+                raise experiment.document.error(("window",), _too_little(experiment, stored))
+            train = found
         if pin:
-            facts = {"train": str(train), "champion": champion.hash, "data_from": str(first)}
+            facts = {"train": str(train), "champion": champion.hash, "within": str(within)}
             entry = entry_row("pin", experiment.id, json.dumps(facts), None, "holdout", holdout)
             append_entries(transaction, entry)
     return train, holdout
 
 
-def _default_train(
-    workspace: Workspace, experiment: Experiment, first: date, holdout: Window
-) -> Window | None:
+def _default_train(workspace: Workspace, experiment: Experiment, within: Window) -> Window | None:
     """None if too few sessions are left."""
-    calendar, spec = workspace.calendar, experiment.spec
-    if (last := calendar.shift(holdout.first, -1)) <= first:
+    if within.last <= within.first:
         return None
-    train = find_default_days(workspace, experiment.champion.candidate, Window(first, last))
-    needed = spec.window.embargo_days + MIN_SELECTING_SESSIONS
-    return train if train and len(calendar.sessions(train)) >= needed else None
+    train = find_default_days(workspace, experiment.champion.candidate, within)
+    needed = experiment.spec.window.embargo_days + MIN_SELECTING_SESSIONS
+    return train if train and len(workspace.calendar.sessions(train)) >= needed else None
 
 
-def _required_train(
-    workspace: Workspace, experiment: Experiment, first: date, holdout: Window
-) -> Window:
-    if train := _default_train(workspace, experiment, first, holdout):
-        return train
-    stored = len(workspace.calendar.sessions(Window(first, holdout.last)))
+def _too_little(experiment: Experiment, stored: int) -> str:
     taken = DEFAULT_HOLDOUT_SESSIONS + experiment.spec.window.embargo_days
-    message = f"too little history: {stored} sessions are stored, and the default holdout and "
-    message += f"embargo take {taken}. "
-    if stored >= taken + MIN_SELECTING_SESSIONS:
-        message += "Before those, the champion is still warming up, or lacks what it reads. "
-    raise experiment.document.error(
-        ("window",), f"{message}Ingest more, or give the spec a `window`."
+    warming = "Before those, the champion is still warming up, or lacks what it reads. "
+    return (
+        f"too little history: {stored} sessions are stored, and the default holdout and embargo "
+        f"take {taken}. {warming if stored >= taken + MIN_SELECTING_SESSIONS else ''}Ingest more, "
+        "or give the spec a `window`."
     )
 
 

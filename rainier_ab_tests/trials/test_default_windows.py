@@ -12,6 +12,8 @@ from rainier_ab.market.window import Window
 from rainier_ab.trials.catalog import load_experiment
 from rainier_ab.trials.ledger import Ledger, append_entries, entry_row
 from rainier_ab.trials.plan import plan_experiment
+from rainier_ab_tests.candidates.skill.scripts import fickle, write_skill
+from rainier_ab_tests.llm.stand_in import StandIn
 from rainier_ab_tests.support import write_spec
 
 # Books and prices begin together, and the benchmark 30 sessions before them.
@@ -67,6 +69,29 @@ def test_every_command_gives_a_strategy_the_same_days_and_sharpe_ratio(young):
     assert ab.critique(young, "mean.yaml").figures["sharpe"] == round(card.rewards["sharpe"], 2)
     whole = ab.run(young, rules_spec(young, id="whole", window={"train": train})).scorecards[0]
     assert whole.rewards["sharpe"] == tested.rewards["sharpe"]
+
+
+@pytest.mark.parametrize("symbols", [[], ["SYN0001"]])
+def test_a_skill_is_evaluated_from_when_its_names_have_their_bars(young, symbols):
+    flow = TABLES["stock_capital_flow"].to_pandas().head(20)
+    ab.ingest(young, flow.assign(flow_date=date(2025, 2, 17), captured_at="2025-06-02 22:00Z"))
+    with StandIn(fickle) as server:
+        write_skill(young, server)
+        evaluation = ab.evaluate_skill(young, symbols=symbols)
+    assert evaluation.cutoffs[0] == DAYS[59]
+    assert about(evaluation.warnings, "Late capital flow")
+
+
+def test_explain_starts_flat_when_a_backtest_does(young):
+    # One name's longer history would let it be bought before the others have warmed up.
+    early = TABLES["stock_prices"].to_pandas().query("symbol == 'SYN0001'").head(30)
+    ab.ingest(young, early)
+    (young.champions / "champion.yaml").write_text(
+        "type: rules\nuniverse: all\nentry: {when: sma(50) > 0}\nexit: {when: close < 0}\n"
+    )
+    assert ab.backtest(young, "champion.yaml").window.startswith(str(DAYS[49]))
+    assert "is held" not in ab.explain(young, "SYN0001", DAYS[49])["summary"]
+    assert "is held" in ab.explain(young, "SYN0001", DAYS[50])["summary"]
 
 
 def test_a_stated_window_is_scored_as_stated_and_the_warning_says_when_to_start(young):

@@ -77,7 +77,9 @@ def open_study(
     if simulator.market.has_bar[:, corpus.first :].any(axis=0).sum() < 2:
         raise RainierError(f"{file.name}: its symbols have fewer than two bars in {window}.")
     candidate = as_candidate(strategy, file.name)
-    days = default_days(candidate, corpus) or corpus.window
+    days = default_days(candidate, corpus)
+    if days is None or days.first == days.last:
+        days = corpus.window
     span = Span(corpus.first if first else corpus.session(days.first), corpus.session(days.last))
     if workspace.settings.synthetic:
         notes.insert(0, SYNTHETIC)

@@ -6,15 +6,15 @@ from warnings import warn
 import pandas as pd
 
 from rainier_ab.api.days import Day, as_day, optional_day
-from rainier_ab.market import suspects
+from rainier_ab.market.answers import Answer, record_answer
 from rainier_ab.market.backfills import declare_stored
 from rainier_ab.market.history import Scope
 from rainier_ab.market.readers.ingest import Source, ingest_sources
 from rainier_ab.market.repair.mend import repair_store
-from rainier_ab.market.symbols import canonical_symbol
-from rainier_ab.market.window import Window
 from rainier_ab.report.status import workspace_status
 from rainier_ab.report.views import view_rows
+from rainier_ab.research.paper.records import on_paper
+from rainier_ab.trials.plan import scoreable_days
 from rainier_ab.workspace import Workspace
 
 
@@ -73,8 +73,25 @@ def status(workspace: Workspace) -> pd.DataFrame:
     return pd.DataFrame(workspace_status(workspace))
 
 
-def confirm(workspace: Workspace, symbol: str, day: Day) -> suspects.Suspect:
-    """Record that a suspected split was a real move in price."""
-    symbol, window = canonical_symbol(symbol), Window(as_day(day), as_day(day))
-    corpus = workspace.corpus(window, Scope(books=False, symbols=frozenset([symbol])))
-    return suspects.confirm(workspace.store, corpus, symbol)
+def confirm(
+    workspace: Workspace,
+    symbol: str,
+    day: Day,
+    answer: str = "real",
+    value: float | None = None,
+    new_symbol: str | None = None,
+) -> Answer:
+    """Settle a suspect move, and undo what paper trading did about it if it was not real.
+
+    `answer` is real, split, spin-off, bad-bar, delisting or rename. `value` is a split's new shares
+    for each old one, a spin-off's worth a share or a final price, and `new_symbol` a new ticker.
+    """
+    scope = Scope(books=False, warm_up=None)
+    history = workspace.history(scoreable_days(workspace, scope), scope)
+    found = record_answer(workspace.store, history, symbol, as_day(day), answer, value, new_symbol)
+    if on_paper(workspace.store):
+        # Imported here, since it loads the compiler.
+        from rainier_ab.research.paper.trading import trade_paper
+
+        trade_paper(workspace)
+    return found

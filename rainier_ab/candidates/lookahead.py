@@ -30,6 +30,8 @@ def find_lookahead(
     An empty list means that nothing changed.
     """
     random = np.random.default_rng(seed)
+    # An action rescales earlier prices, as a vendor does, which is not the candidate's doing.
+    history = replace(history, actions=())
     leaks = []
     for day in days:
         expected = _results(candidate, history, window, day)

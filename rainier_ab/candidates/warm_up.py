@@ -11,12 +11,11 @@ from rainier_ab.arrays import Flags
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import WARM_UP_SESSIONS, Scope
+from rainier_ab.market.stoppages import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.market.store import Store
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span, Terms
 
-# With no trade for this long, the last holding has been paid out.
-SESSIONS_TO_PAY_OUT = 10
 _FOUND = WeakKeyDictionary[Corpus, dict[str, int | None]]()
 
 
@@ -33,7 +32,9 @@ def first_working(candidate: Candidate, corpus: Corpus) -> int | None:
 def last_working(candidate: Candidate, corpus: Corpus) -> int:
     """The window's last session, unless all of the candidate's symbols stopped trading earlier."""
     priced = np.flatnonzero(_is_priced(corpus, candidate.type.scope([candidate.settings])))
-    return min(corpus.last, int(priced[-1]) + SESSIONS_TO_PAY_OUT) if len(priced) else corpus.last
+    return (
+        min(corpus.last, int(priced[-1]) + SESSIONS_BEFORE_PAYOUT) if len(priced) else corpus.last
+    )
 
 
 def tradable_span(candidate: Candidate, outcomes: Outcomes) -> Span:
@@ -81,7 +82,7 @@ def picked_or_warmed_up(candidate: Candidate, corpus: Corpus) -> Flags:
 
 def _is_priced(corpus: Corpus, scope: Scope) -> Flags:
     """The sessions with a bar of the scope's own symbols. The benchmark often starts earlier."""
-    own = {*scope.symbols, *corpus.top.names}
+    own = {*map(corpus.name, scope.symbols), *corpus.top.names}
     if scope.all_symbols:
         own |= {*corpus.symbols} - {corpus.benchmark}
     has_bar = ~np.isnan(corpus.bars.close)

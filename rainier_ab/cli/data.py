@@ -25,9 +25,9 @@ def show(
     what: Annotated[
         str,
         typer.Argument(
-            help="prices, books, flow, stocks, series, documents, sources, inbox, registry, "
-            "verdicts, ledger, runs, outcomes, shadow, paper, halts, theses, calls, rejections, "
-            "models, rewards, experiments, champions or versions."
+            help="prices, actions, books, flow, stocks, series, documents, sources, inbox, "
+            "registry, verdicts, ledger, runs, outcomes, shadow, paper, halts, theses, calls, "
+            "rejections, models, rewards, experiments, champions or versions."
         ),
     ],
     first: FirstDay = None,

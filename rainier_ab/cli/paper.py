@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rainier_ab.cli.app import Format, FormatOption, WorkspaceOption, app, opened
-from rainier_ab.cli.output import print_json, print_rows, print_text, say, warn
+from rainier_ab.cli.output import cell, print_json, print_rows, print_text, say, warn
 from rainier_ab.cli.strategies import CostOption, FileArgument
+from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.scoring.windows import Terms
 
 if TYPE_CHECKING:
@@ -149,6 +150,8 @@ def _print_details(status: "PaperStatus") -> None:
     print_text(f"\n{status.name} {'is ready for live' if status.ready_for_live else waiting}.")
     for entry in status.halts:
         print_text(f"Halted: {entry}")
+    if readings_differ(status.rewards, other := status.rewards_without_suspects):
+        print_text(f"Without the suspect moves, its total_return is {cell(other['total_return'])}.")
     if not status.orders:
         print_text("There are no orders for the next open.")
     latest = sorted(status.trades, key=lambda trade: trade.exit_date)[-TRADES_SHOWN:]

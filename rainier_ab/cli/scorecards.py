@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rainier_ab.cli.app import Format
@@ -23,7 +24,7 @@ def print_run(result: "RunResult", objective: "Objective", style: Format) -> Non
         print_json(result)
     elif style is Format.CSV:
         shared = {"experiment_id": result.experiment_id, "corpus_hash": result.corpus_hash}
-        rows = [_row(card) | {"window": card.window} | shared for card in result.scorecards]
+        rows = [_csv_row(card) | shared | _other_reading(card) for card in result.scorecards]
         print_rows(rows, style)
     else:
         print_scorecards(result, objective)
@@ -38,7 +39,10 @@ def print_scorecards(result: "RunResult", objective: "Objective") -> None:
         f"{result.experiment_id}: {champion.stage} {champion.window}, "
         f"corpus {result.corpus_hash}, run {result.run_id}\n"
     )
-    rows = [_row(card) for card in shown]
+    rows: list[Mapping[str, object]] = []
+    for card in shown:
+        other = {"candidate_id": "  without suspects", **card.rewards_without_suspects}
+        rows += [_row(card), other] if card.rests_on_suspects else [_row(card)]
     if held := result.benchmark:
         rows.append({"candidate_id": f"({held.symbol}, held)", **held.rewards})
     print_rows(rows, Format.TABLE)
@@ -53,6 +57,14 @@ def print_scorecards(result: "RunResult", objective: "Objective") -> None:
 def _row(card: "Scorecard") -> dict[str, object]:
     counts = {"candidate_id": card.candidate_id, "n_selection_days": card.n_selection_days}
     return {**counts, **card.rewards, "deflated_sharpe": card.deflated_sharpe, **card.extra_figures}
+
+
+def _csv_row(card: "Scorecard") -> dict[str, object]:
+    return _row(card) | {"window": card.window}
+
+
+def _other_reading(card: "Scorecard") -> dict[str, object]:
+    return {f"{name}_without_suspects": it for name, it in card.rewards_without_suspects.items()}
 
 
 def _slices(card: "Scorecard", champion: "Scorecard", objective: "Objective") -> dict[str, object]:
@@ -71,16 +83,16 @@ def print_judged(result: "JudgeResult", objective: "Objective", style: Format) -
     if style is Format.JSON:
         print_json(result)
     elif style is Format.CSV:
-        figures = {
-            card.candidate_id: _row(card) | {"window": card.window} for card in result.scorecards
-        }
+        figures = {card.candidate_id: _csv_row(card) for card in result.scorecards}
         blank = dict.fromkeys(figures["champion"])
         names = ("candidate_id", "verdict", "p_value", "test", "reason")
         rows = [
             blank | figures.get(verdict.candidate_id, {}) | {n: getattr(verdict, n) for n in names}
             for verdict in result.verdicts
         ]
-        print_rows([figures["champion"] | dict.fromkeys(names[1:]), *rows], style)
+        rows.insert(0, figures["champion"] | dict.fromkeys(names[1:]))
+        others = {card.candidate_id: _other_reading(card) for card in result.scorecards}
+        print_rows([row | others.get(str(row["candidate_id"]), {}) for row in rows], style)
     else:
         verdicts = sorted(result.verdicts, key=lambda verdict: verdict.standing)
         for verdict in verdicts[:MOST_VERDICTS]:
@@ -97,6 +109,6 @@ def print_verdict(verdict: "Verdict") -> None:
     )
     for condition in verdict.conditions:
         print_text(f"  {'pass' if condition.passed else 'FAIL'}  {condition.text}")
-    if verdict.depends_on:
-        print_text(f"  It depends on a suspected split: {', '.join(verdict.depends_on)}.")
+    for step in verdict.to_do:
+        print_text(f"  {step}")
     print_text()

@@ -7,6 +7,7 @@ import typer
 
 from rainier_ab.cli.app import FirstDay, Format, FormatOption, LastDay, WorkspaceOption, app, opened
 from rainier_ab.cli.output import print_json, print_rows, print_text, say, warn
+from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.scoring.windows import Terms
 
 if TYPE_CHECKING:
@@ -115,6 +116,9 @@ def _print_backtest(result: "Backtest") -> None:
     )
     rewards = {name: value for name, value in result.rewards.items() if name != "trade_count"}
     tables = [[{"reward": name, "value": value} for name, value in rewards.items()]]
+    if readings_differ(result.rewards, result.rewards_without_suspects):
+        for row in tables[0]:
+            row["without_suspects"] = result.rewards_without_suspects[str(row["reward"])]
     for parts in (result.regimes, result.stress_periods, result.ablation):
         tables.append([asdict(part) for part in parts])
     for table in filter(None, tables):

@@ -12,6 +12,7 @@ from rainier_ab.cli.app import FirstDay, Format, FormatOption, LastDay, Workspac
 from rainier_ab.cli.output import cell, print_json, print_rows, print_text, say, warn
 from rainier_ab.cli.strategies import CostOption, FileArgument
 from rainier_ab.research.strategies.tuning_plan import TuningPlan
+from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.scoring.windows import Terms
 
 if TYPE_CHECKING:
@@ -84,6 +85,8 @@ def _print_tuning(tuning: "Tuning") -> None:
     )
     print_rows(_fold_rows(tuning, "{:g}".format), Format.TABLE)
     unseen = ", ".join(f"{it} {cell(walked.rewards[it])}" for it in ("sharpe", "total_return"))
+    if readings_differ(walked.rewards, other := walked.rewards_without_suspects):
+        unseen += f" ({cell(other['sharpe'])} and {cell(other['total_return'])} without suspects)"
     winner = ", ".join(f"{name} {value:g}" for name, value in tuning.params.items())
     print_text(
         f"\nWalk-forward {'passed' if walked.passed else 'FAILED'}: log_wealth "

@@ -116,11 +116,23 @@ def confirm(
     context: typer.Context,
     symbol: str,
     day: Annotated[date, typer.Argument(metavar="DATE", parser=parse_day)],
+    answer: Annotated[
+        str, typer.Option("--as", help="real, split, spin-off, bad-bar, delisting or rename.")
+    ] = "real",
+    value: Annotated[
+        float | None,
+        typer.Option(
+            help="A split's new shares for each old one, or a spin-off's or special dividend's "
+            "worth a share (by default, both are read from the gap), or a final price."
+        ),
+    ] = None,
+    new_symbol: Annotated[
+        str | None, typer.Option("--to", metavar="TICKER", help="The new ticker, for a rename.")
+    ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Record that a suspected split was a real move in price."""
-    from rainier_ab.api.data import confirm as confirm_move
+    """Settle a suspect move: say that it was real, or what else it was."""
+    from rainier_ab.api.data import confirm as settle
 
-    print_text(
-        f"Confirmed as a real move: {confirm_move(opened(context, workspace), symbol, day)}."
-    )
+    found = settle(opened(context, workspace), symbol, day, answer, value, new_symbol)
+    print_text(f"Confirmed: {found}.")

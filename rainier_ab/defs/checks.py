@@ -18,6 +18,7 @@ from rainier_ab.trials.daily.fill import NO_FETCHING, fill_prices
 from rainier_ab.trials.daily.intake import take_database, take_files
 from rainier_ab.trials.daily.roster import read_roster
 from rainier_ab.trials.shadow.agreement import disagreements
+from rainier_ab.trials.standing import waiting_verdicts
 
 _DATA_CHECKS = [
     ("prices", Inspection.freshness),
@@ -58,6 +59,14 @@ def replay_agrees(rainier: Rainier) -> dg.AssetCheckResult:
     return _result(replay_agrees.check_key, faults)
 
 
+@dg.asset_check(asset=paper_shadow)
+def verdicts_can_decide(rainier: Rainier) -> dg.AssetCheckResult:
+    """No verdict waits for a suspect move to be settled, or for the prices of picks."""
+    experiments = (plan.experiment for plan in read_roster(rainier).plans)
+    faults = [fault for each in experiments for fault in waiting_verdicts(rainier.store, each)]
+    return _result(verdicts_can_decide.check_key, faults)
+
+
 @dg.asset_check(asset=SPECS)
 def specs_are_valid(rainier: Rainier) -> dg.AssetCheckResult:
     """Every active spec can run. A broken one stops no other."""
@@ -72,7 +81,7 @@ def scrapes_are_readable(rainier: Rainier) -> dg.AssetCheckResult:
     return _result(scrapes_are_readable.check_key, faults)
 
 
-CHECKS = [data_checks, replay_agrees, specs_are_valid, scrapes_are_readable]
+CHECKS = [data_checks, replay_agrees, verdicts_can_decide, specs_are_valid, scrapes_are_readable]
 
 
 def evaluation(check: dg.AssetChecksDefinition, faults: Sequence[str]) -> dg.AssetCheckEvaluation:

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from rainier_ab.defs.checks import data_checks, replay_agrees
+from rainier_ab.defs.checks import data_checks, replay_agrees, verdicts_can_decide
 from rainier_ab.defs.evaluation import OUTCOMES, ROW, SCORECARD
 from rainier_ab.defs.market import CORPUS
 from rainier_ab.defs.shadow import paper_shadow
@@ -15,6 +15,8 @@ shadow_job = dg.define_asset_job(
     run_tags={"dagster/priority": "5"},
 )
 # These read all the history, so they are no part of a run that others wait for.
-checks_job = dg.define_asset_job("check_data", dg.AssetSelection.checks(data_checks))
+checks_job = dg.define_asset_job(
+    "check_data", dg.AssetSelection.checks(data_checks, verdicts_can_decide)
+)
 experiment_job = dg.define_asset_job("experiment_days", [OUTCOMES, SCORECARD, ROW])
 SENSOR_JOBS = [corpus_job, shadow_job, checks_job, experiment_job]

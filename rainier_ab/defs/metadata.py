@@ -60,6 +60,9 @@ def scorecard_partition(entry: ScoreEntry, day: date) -> Partition:
     card = entry.card
     metadata: Metadata = _provenance(entry) | {"n_selection_days": card.n_selection_days}
     metadata |= _figures(card.rewards | {"deflated_sharpe": card.deflated_sharpe} | card.extension)
+    if card.rests_on_suspects:
+        other = card.rewards_without_suspects.items()
+        metadata |= _figures({f"{name}_without_suspects": value for name, value in other})
     if entry.curves and len(entry.curves[0]) > 1:
         picture = b64encode(equity_sketch(*entry.curves, card.candidate_id, card.window)).decode()
         metadata["plot"] = dg.MetadataValue.md(f"![Equity](data:image/svg+xml;base64,{picture})")

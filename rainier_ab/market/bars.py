@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rainier_ab.arrays import Dates, Floats
+from rainier_ab.arrays import Dates, Flags, Floats, Ints
 from rainier_ab.market.columns import codes, dates
+
+# An open, high or low this many times away from its close and the one before is a bad tick.
+BAD_TICK = 5
 
 
 class Bars(NamedTuple):
@@ -20,8 +23,11 @@ class Bars(NamedTuple):
     volume: Floats
 
 
-def lay_out_bars(prices: pa.Table, symbols: Sequence[str], sessions: Dates) -> Bars:
-    """The latest revision of each bar. A missing open, high or low is the close."""
+def lay_out_bars(prices: pa.Table, symbols: Sequence[str], sessions: Dates) -> tuple[Bars, Flags]:
+    """The latest revision of each bar, and which bars are of a halt.
+
+    An open, high or low that is missing, or a bad tick, is the close. A missing volume is 0.
+    """
     session_of = np.full((sessions[-1] - sessions[0]).astype(int) + 3, -1)
     session_of[(sessions - sessions[0]).astype(int) + 1] = np.arange(len(sessions))
     size = len(symbols) * len(sessions)
@@ -36,11 +42,42 @@ def lay_out_bars(prices: pa.Table, symbols: Sequence[str], sessions: Dates) -> B
             values[cell] = rows[name]
 
     bars = Bars(*(values[:size].reshape(len(symbols), len(sessions)) for values in fields))
-    is_absent = np.isnan(bars.close)
+    is_absent, is_halted = np.isnan(bars.close), _halted(bars.volume)
     for price in (bars.open, bars.high, bars.low):
         np.copyto(price, bars.close, where=np.isnan(price) | is_absent)
+        _drop_bad_ticks(price, bars.close)
     bars.volume[np.isnan(bars.volume)] = 0.0
     np.copyto(bars.volume, bars.close, where=is_absent)
-    for values in bars:
-        values.setflags(write=False)
-    return bars
+    return bars, is_halted
+
+
+def carried_forward(values: Floats) -> Floats:
+    """[symbol, session]: each symbol's latest value up to and including that session."""
+    values, is_gap = values.copy(), np.isnan(values)
+    gapped = np.flatnonzero((is_gap[:, 1:] & ~is_gap[:, :-1]).any(axis=1))
+    latest = np.where(is_gap[gapped], 0, np.arange(values.shape[1]))
+    values[gapped] = np.take_along_axis(values[gapped], np.maximum.accumulate(latest, 1), 1)
+    return values
+
+
+def _drop_bad_ticks(price: Floats, close: Floats) -> None:
+    is_far = _is_far(price, close)
+    rows = np.flatnonzero(is_far.any(axis=1))
+    before = carried_forward(np.hstack([close[rows, :1], close[rows, :-1]]))
+    is_bad = is_far[rows] & (_is_far(price[rows], before) | np.isnan(before))
+    price[rows] = np.where(is_bad, close[rows], price[rows])
+
+
+def _is_far(price: Floats, other: Floats) -> Flags:
+    ratio = price / other
+    return (ratio >= BAD_TICK) | (ratio <= 1 / BAD_TICK)
+
+
+def _halted(volume: Floats) -> Flags:
+    """Bars with a volume of 0, where most of the bars up to the symbol's last trade had some."""
+    is_halted: Flags = volume == 0
+    rows = np.flatnonzero(is_halted.any(axis=1))
+    has_some = volume[rows] > 0
+    lead: Ints = np.cumsum(has_some, axis=1) - np.cumsum(is_halted[rows], axis=1)
+    is_halted[rows] &= carried_forward(np.where(has_some, lead, np.nan)) > 0
+    return is_halted

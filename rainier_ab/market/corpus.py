@@ -1,7 +1,8 @@
 """The as-of corpus: everything that a run may read, as arrays over the exchange's sessions."""
 
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from enum import IntEnum
 from functools import cached_property
 
@@ -9,21 +10,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from rainier_ab.arrays import Dates, Floats, Ints
+from rainier_ab.arrays import Dates, Flags, Floats, Ints
 from rainier_ab.digests import digest, digest_bytes
 from rainier_ab.errors import RainierError
-from rainier_ab.market.bars import Bars, lay_out_bars
+from rainier_ab.market.actions import CorporateAction, apply_actions
+from rainier_ab.market.bars import Bars, carried_forward, lay_out_bars
 from rainier_ab.market.books import Book, book_as_of
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates, distinct
 from rainier_ab.market.flow import Flow, flow_as_of
 from rainier_ab.market.history import WARM_UP_SESSIONS, History, Scope
+from rainier_ab.market.renames import Rename, latest_name, under_latest_names
+from rainier_ab.market.stoppages import Delisting, Stoppages, find_payouts, find_stoppages
 from rainier_ab.market.store import Table
-from rainier_ab.market.tables import DOCUMENTS, SERIES, current_rows
+from rainier_ab.market.tables import DOCUMENTS, SERIES, Action, current_rows
 from rainier_ab.market.window import Window
 
 REGIME_BARS = 200
+_ONLY_APPLIED = (Action.DIVIDEND, Action.RENAME)
 
 
 class Regime(IntEnum):
@@ -48,12 +54,19 @@ class Corpus:
     sessions: Dates
     first: int  # The window's first session. Those before it are the warm-up.
     symbols: tuple[str, ...]
-    bars: Bars
+    bars: Bars  # With the known splits, dividends and spin-offs applied.
+    is_halted: Flags  # [symbol, session]: a bar with no volume, where there is usually some.
+    actions: tuple[CorporateAction, ...]  # Of its symbols, but for dividends and renames.
+    renames: tuple[Rename, ...]
     top: Book
     bottom: Book
     flow: Flow
     series: pa.Table  # By series, symbol, published and date. Read it as of `published`.
     documents: pa.Table  # By date.
+
+    def __post_init__(self) -> None:
+        for values in (*self.bars, self.is_halted):
+            values.setflags(write=False)
 
     @property
     def last(self) -> int:
@@ -71,6 +84,24 @@ class Corpus:
         """The last session up to and including `day`."""
         return int(np.searchsorted(self.sessions, np.datetime64(day), side="right")) - 1
 
+    def name(self, symbol: str, day: date | None = None) -> str:
+        """What `symbols` calls the security that had this ticker, on `day` if one is given."""
+        return latest_name(self.renames, symbol, day)
+
+    def code(self, symbol: str, day: date | None = None) -> int:
+        """That security's place in `symbols`."""
+        return self._codes[symbol if symbol in self._codes and not day else self.name(symbol, day)]
+
+    def with_actions(self, actions: Sequence[CorporateAction]) -> "Corpus":
+        """The same, if these were known too."""
+        bars = Bars(*(field.copy() for field in self.bars))
+        apply_actions(bars, self.symbols, self.sessions, actions)
+        return replace(self, bars=bars, actions=(*self.actions, *actions))
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {symbol: at for at, symbol in enumerate(self.symbols)}
+
     @cached_property
     def last_priced(self) -> int:
         """The last session on which any symbol has a bar, or -1."""
@@ -79,13 +110,30 @@ class Corpus:
     @cached_property
     def latest_close(self) -> Floats:
         """[symbol, session]: the close of the latest bar up to and including that session."""
-        close = self.bars.close.copy()
-        is_gap = np.isnan(close)
-        gapped = np.flatnonzero((is_gap[:, 1:] & ~is_gap[:, :-1]).any(axis=1))
-        latest = np.where(is_gap[gapped], 0, np.arange(len(self.sessions)))
-        close[gapped] = np.take_along_axis(close[gapped], np.maximum.accumulate(latest, 1), 1)
+        close = carried_forward(self.bars.close)
         close.setflags(write=False)
         return close
+
+    @cached_property
+    def traded_open(self) -> Floats:
+        """[symbol, session]: the open, or NaN where nothing can fill."""
+        opens = self.bars.open
+        return np.where(self.is_halted, np.nan, opens) if self.is_halted.any() else opens
+
+    @cached_property
+    def stoppages(self) -> Stoppages:
+        return find_stoppages(~np.isnan(self.traded_open[:, : self.last_priced + 1]))
+
+    @cached_property
+    def payouts(self) -> NDArray[np.void]:
+        """What holders are paid for symbols that stop trading, by session."""
+        delistings = [
+            Delisting(self.code(each.symbol), session, each.value)
+            for each in self.actions
+            if each.action == Action.DELISTING
+            and (session := self.session(each.date - timedelta(1)) + 1) <= self.last_priced
+        ]
+        return find_payouts(self.stoppages, delistings, self.bars.open, self.latest_close)
 
     @cached_property
     def regimes(self) -> Ints:
@@ -114,6 +162,8 @@ class Corpus:
             arrays += [book.sector, book.label]
             words += [book.names, book.sectors, book.labels]
         words += [self.series.to_pydict(), self.documents.to_pydict()]
+        if self.actions or self.is_halted.any():
+            words += [self.actions, np.flatnonzero(self.is_halted).tolist()]
         return digest(words, digest_bytes(np.ascontiguousarray(array).data for array in arrays))
 
 
@@ -132,10 +182,13 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
     sessions = calendar.sessions(Window(since, window.last))
     first = int(np.searchsorted(sessions, np.datetime64(window.first)))
 
+    history, renames = under_latest_names(history)
     books = history.books if scope.books else history.books.slice(0, 0)
     first_book = 0 if scope.books_in_warm_up else first
     top = book_as_of(books, "top100", sessions, first_book)
-    named = {history.benchmark, *scope.symbols, *top.names}
+    named = {history.benchmark, *top.names}
+    # A ticker that was taken again stands for both of its securities.
+    named |= {latest_name(renames, it, day) for it in scope.symbols for day in (None, date.min)}
     if scope.all_symbols:
         day = dates(history.prices["date"])
         is_inside = (day >= sessions[0]) & (day <= sessions[-1])
@@ -143,6 +196,9 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
     symbols = tuple(sorted(named))
     listed = np.flatnonzero(np.isin(symbols, top.names))
     days = Window(sessions[first_book].item(), sessions[-1].item())
+    bars, is_halted = lay_out_bars(history.prices, symbols, sessions)
+    actions = [each for each in history.actions if each.symbol in named]
+    apply_actions(bars, symbols, sessions, actions)
     return Corpus(
         calendar=calendar,
         benchmark=history.benchmark,
@@ -150,7 +206,10 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
         sessions=sessions,
         first=first,
         symbols=symbols,
-        bars=lay_out_bars(history.prices, symbols, sessions),
+        bars=bars,
+        is_halted=is_halted,
+        actions=tuple(each for each in actions if each.action not in _ONLY_APPLIED),
+        renames=renames,
         top=top,
         bottom=book_as_of(books, "bottom100", sessions, first_book),
         flow=flow_as_of(history.flow, history.backfills, calendar, symbols, listed, days),

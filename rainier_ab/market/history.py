@@ -6,6 +6,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rainier_ab.market.actions import CorporateAction, read_actions
 from rainier_ab.market.backfills import read_backfills
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.flow import FLOW_ROWS_KNOWN, is_known
@@ -46,6 +47,7 @@ class History:
     flow: pa.Table = field(default_factory=FLOW.stored_schema.empty_table)
     series: pa.Table = field(default_factory=SERIES.stored_schema.empty_table)
     documents: pa.Table = field(default_factory=DOCUMENTS.stored_schema.empty_table)
+    actions: tuple[CorporateAction, ...] = ()  # Oldest first.
     backfills: frozenset[str] = frozenset()  # The sources whose flow counts from its dates.
 
 
@@ -61,7 +63,8 @@ def read_history(
     since = None if scope.warm_up is None else calendar.shift(window.first, -scope.warm_up)
     revision = store.revision if revision is None else revision
     prices = store.read(PRICES, since, window.last, revision, _PRICE_COLUMNS)
-    history = History(calendar, benchmark, revision, prices)
+    actions = read_actions(store, since, window.last, revision)
+    history = History(calendar, benchmark, revision, prices, actions=actions)
     if scope.series is None or scope.series:
         history = replace(history, series=store.read(SERIES, None, window.last, revision))
     if scope.documents:

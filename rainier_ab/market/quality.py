@@ -14,7 +14,7 @@ from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import Scope, read_history
 from rainier_ab.market.keys import is_repeated, row_keys
 from rainier_ab.market.store import Store, Table
-from rainier_ab.market.suspects import find_suspects, unconfirmed
+from rainier_ab.market.suspects import find_suspects
 from rainier_ab.market.tables import BOOKS, KEYS, LABELS, PRICES, read_current
 from rainier_ab.market.window import Window
 
@@ -99,12 +99,11 @@ class Inspection:
         )
 
     def suspected_splits(self) -> list[str]:
-        """No overnight move looks like an unadjusted split, unless it has been confirmed."""
+        """No unsettled move of the last 20 sessions looks like an action or a bad bar."""
         suspects = find_suspects(self._corpus) if self._corpus else []
-        return [
-            f"{each}. Ingest adjusted prices, or `rainier-ab confirm {each.symbol} {each.date}`."
-            for each in sorted(unconfirmed(self.store, suspects), key=lambda s: s.date)[::-1]
-        ]
+        since = self._since(PRICES) or date.min
+        jumps = [each for each in suspects if each.is_jump and each.date >= since]
+        return [each.question for each in sorted(jumps, key=lambda each: each.date, reverse=True)]
 
     def label_drift(self) -> list[str]:
         """Every label of the last 20 sessions is one of the vendor's five, in its usual case."""

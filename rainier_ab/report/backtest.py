@@ -6,6 +6,8 @@ import numpy as np
 import plotly.graph_objects as go
 
 from rainier_ab.candidates.rules.simulator import Run
+from rainier_ab.candidates.rules.type import as_candidate
+from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import (
     BENCHMARK,
@@ -19,6 +21,7 @@ from rainier_ab.report.plots import (
 from rainier_ab.research.strategies.backtest import Backtest
 from rainier_ab.research.strategies.study import Study
 from rainier_ab.scoring.outcomes import TradeRecord
+from rainier_ab.scoring.scorecard import readings_differ
 
 MOST_CHARTS, MOST_TRADES = 12, 200
 
@@ -27,14 +30,17 @@ def write_backtest_report(study: Study, result: Backtest, run: Run) -> Path:
     totals = np.bincount(run.trades["symbol"], run.trades["pnl"])
     profits = {run.corpus.symbols[at]: totals[at] for at in np.unique(run.trades["symbol"])}
     charted = sorted(profits, key=lambda symbol: -abs(profits[symbol]))[:MOST_CHARTS]
+    since = tradable_span(as_candidate(study.simulator.strategy), run.outcomes).first
+    other = result.rewards_without_suspects
     return write_page(
         study.workspace.root / "reports" / f"backtest-{study.name}.html",
         "backtest.html",
         result=result,
+        other=other if readings_differ(result.rewards, other) else None,
         strategy=study.simulator.strategy,
         benchmark=run.corpus.benchmark,
         is_synthetic=study.workspace.settings.synthetic,
-        equity=equity_plot(run.outcomes, [Line(study.name, CHAMPION, run.outcomes.equity)]),
+        equity=equity_plot(run.outcomes, [Line(study.name, CHAMPION, run.outcomes.equity)], since),
         charts=[(it, profits[it], _price_plot(result, run, it)) for it in charted],
         traded=len(profits),
         latest=sorted(result.trades, key=lambda trade: trade.exit_date)[: -MOST_TRADES - 1 : -1],

@@ -15,8 +15,9 @@ from rainier_ab.market.history import Scope
 from rainier_ab.market.inbox import refusals
 from rainier_ab.market.quality import oddly_labelled, repeated_names
 from rainier_ab.market.store import Table
-from rainier_ab.market.suspects import Suspect, find_suspects, unconfirmed
+from rainier_ab.market.suspects import Looks, Suspect, find_suspects
 from rainier_ab.market.tables import (
+    ACTIONS,
     BOOKS,
     DOCUMENTS,
     FLOW,
@@ -47,7 +48,7 @@ class Finding:
 def data_findings(workspace: Workspace) -> Iterator[Finding]:
     store, days = workspace.store, {}
     books = read_current(store, BOOKS, columns=["symbol", "long_short"])
-    for table in (PRICES, BOOKS, FLOW, STOCKS, SERIES, DOCUMENTS):
+    for table in (PRICES, ACTIONS, BOOKS, FLOW, STOCKS, SERIES, DOCUMENTS):
         rows = books if table is BOOKS else read_current(store, table, columns=[])
         days[table.name] = _days_in(rows[table.day_column]) if table.day_column else _NO_DAYS
         if len(rows):
@@ -87,7 +88,7 @@ def _market(workspace: Workspace, books: pa.Table, days: dict[str, Dates]) -> It
         yield from _books(books.filter(pc.equal(books["view_type"], "daily")), corpus, sessions)
         what = "sessions have no capital flow"
         yield from _days("gaps", "flow", what, np.setdiff1d(sessions, days[FLOW.name]))
-    yield from _splits(unconfirmed(store, find_suspects(corpus)))
+    yield from _suspects(find_suspects(corpus))
     yield from _bars(corpus)
     what = "days have bars though the exchange was shut, and are never read"
     yield from _days("suspect", "prices", what, np.setdiff1d(days[PRICES.name], corpus.sessions))
@@ -110,6 +111,10 @@ def _bars(corpus: Corpus) -> Iterator[Finding]:
     for at in np.flatnonzero(is_gap.any(axis=1)):
         yield from _days("gaps", corpus.symbols[at], "bars missing", corpus.sessions[is_gap[at]])
 
+    for at in np.flatnonzero(corpus.is_halted.any(axis=1)):
+        days = corpus.sessions[corpus.is_halted[at]]
+        yield from _days("gaps", corpus.symbols[at], "bars with no volume fill nothing", days)
+
     is_outside = np.maximum(bars.open, bars.close) > bars.high
     is_outside |= np.minimum(bars.open, bars.close) < bars.low
     for at in np.flatnonzero(is_outside.any(axis=1)):
@@ -117,15 +122,21 @@ def _bars(corpus: Corpus) -> Iterator[Finding]:
         yield from _days("suspect", corpus.symbols[at], "bars open or close out of range", days)
 
 
-def _splits(suspects: list[Suspect]) -> Iterator[Finding]:
-    for each in suspects:
-        detail = f"{each.ratio - 1:+.0%} on {each.date} may be a split, a spin-off or a bad tick"
+def _suspects(suspects: list[Suspect]) -> Iterator[Finding]:
+    """The latest jumps first. Stoppages come last, since a database with gaps has many."""
+    for each in sorted(suspects, key=lambda each: (each.is_jump, each.date), reverse=True):
+        move = f"{each.ratio - 1:+.0%} on {each.date}"
+        detail = {
+            Looks.ACTION: f"{move} may be a split, a spin-off or a special dividend",
+            Looks.BAD_BAR: f"{move} may be a bad bar",
+            Looks.STOPPED: f"no trade from {each.date} on, and no final price",
+            Looks.RESUMED: f"{move}, after a long stop, may be another company",
+        }[each.looks]
         yield Finding("suspect", each.symbol, detail, 1, each.date, each.date)
     if suspects:
         detail = (
-            "Look each move up. For a split or a spin-off, ingest the symbol's adjusted history; "
-            "for a bad tick, the right bar. Only if holders really gained or lost it: "
-            "rainier-ab confirm SYMBOL DATE"
+            "Each run names those that bear on it. Look one up, and then ingest the right prices, "
+            "or: rainier-ab confirm SYMBOL DATE --as real|split|spin-off|bad-bar|delisting|rename"
         )
         yield Finding("next", "suspect moves", detail, len(suspects))
 

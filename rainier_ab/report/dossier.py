@@ -93,7 +93,9 @@ def _scored_dossier(workspace: Workspace, experiment: Experiment) -> Dossier:
         result, _ = record_look(workspace, trained, taken, holdout)
         return replace(dossier, holdout=_fresh(workspace, result, holdout))
     look = plan_look(ledger, workspace.calendar, plan, plan.holdout, trained.finalist)
-    return replace(dossier, obstacle=look.reason if isinstance(look, NoLook) else None)
+    if isinstance(look, NoLook):
+        return replace(dossier, obstacle=look.reason)
+    return replace(dossier, obstacle=look.finalist and trained.why_no_finalist)
 
 
 def past_dossier(workspace: Workspace, experiment_id: str) -> Dossier:

@@ -103,7 +103,7 @@ def _stage(dossier: Dossier, run: Run) -> _Stage:
         ranked=[champion, *challengers[:MOST_ROWS]],
         leader=challengers[0],
         benchmark=run.evaluator.benchmark,
-        equity=equity_plot(pair.champion, lines),
+        equity=equity_plot(pair.champion, lines, run.evaluator.first_tradable),
         difference=difference_plot(pair, d),
         growth=[side.equity.summary.growth - 1 for side in pair.sides],
         annual=annual_interval(d, pair.champion.equity.sessions_a_year),

@@ -15,7 +15,7 @@ def first_news(store: Store, after: int, until: int) -> tuple[int, str] | None:
     halts = [
         (row["revision"], f"A guardrail halted {row['target'] or 'everything'}: {row['reason']}")
         for row in store.read(HALTS, revision=until).to_pylist()
-        if row["revision"] > after and row["author"] == "guardrail"
+        if row["revision"] > after and (row["action"], row["author"]) == ("halt", "guardrail")
     ]
     news = sorted(_verdict_news(store, after, until) + halts)
     for revision, of_revision in groupby(news, lambda each: each[0]):

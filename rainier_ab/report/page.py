@@ -1,12 +1,13 @@
 """One HTML file that needs no network: a template, its figures, and the plotting library."""
 
+import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import plotly.graph_objects as go
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from rainier_ab.market.journal import write_atomically
@@ -40,6 +41,11 @@ def reward(value: float | None, name: str) -> str:
     return number(value, 4 if is_small else 2)
 
 
+def _commands(text: str) -> Markup:
+    """Escaped text, with its line breaks kept and what stands between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)).replace("\n", "<br>"))
+
+
 def _plot(figure: go.Figure) -> Markup:
     options = {"displayModeBar": False, "responsive": True}
     return Markup(figure.to_html(config=options, include_plotlyjs=False, full_html=False))
@@ -55,4 +61,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "percent": percent, "reward": reward, "plot": _plot}
+    environment.filters["commands"] = _commands
     return environment

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
+import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
@@ -48,10 +49,12 @@ def closes_of(outcomes: Outcomes) -> list[str]:
     return [day.isoformat() for day in days]
 
 
-def equity_plot(outcomes: Outcomes, lines: Sequence[Line]) -> go.Figure:
-    """Growth above and drawdown below, over the days of `outcomes`, beside the benchmark."""
+def equity_plot(outcomes: Outcomes, lines: Sequence[Line], since: int) -> go.Figure:
+    """Growth above and drawdown below, beside the benchmark as held from session `since`."""
     corpus, days = outcomes.corpus, closes_of(outcomes)
-    market = benchmark_equity(corpus, outcomes.span.first, len(outcomes.equity.returns))
+    idle = min(since - outcomes.span.first, len(days) - 1)
+    market = benchmark_equity(corpus, since, len(days) - 1 - idle)
+    market = market and Equity(np.pad(market.returns, (idle, 0)))
     figure = make_subplots(2, shared_xaxes=True, row_heights=[0.7, 0.3], vertical_spacing=0.05)
     for line in [*([Line(corpus.benchmark, BENCHMARK, market)] if market else []), *lines]:
         for row, values in enumerate([line.equity.curve - 1, -line.equity.drawdowns], 1):

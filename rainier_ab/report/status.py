@@ -13,6 +13,7 @@ from rainier_ab.trials.champion import champion_names, load_champion
 from rainier_ab.trials.experiment import Experiment
 from rainier_ab.trials.plan import plan_experiment, scoreable_days
 from rainier_ab.trials.registry import find_rows
+from rainier_ab.trials.standing import standing_of, waiting_verdicts
 from rainier_ab.workspace import Workspace
 
 
@@ -74,14 +75,16 @@ def _next_step(workspace: Workspace, experiment: Experiment, holdout: Window | N
     challengers = {experiment.key(each): each for each in experiment.challengers}
     rows = [row for row in rows if row["candidate_key"] in challengers]
     for key in dict.fromkeys(row["candidate_key"] for row in rows if row["verdict"] == "promote"):
-        from rainier_ab.trials.standing import standing_of  # It loads the compiler.
-
         obstacle = standing_of(workspace, experiment, challengers[key]).obstacle
         return obstacle or f"It won: rainier-ab promote {experiment.id} {challengers[key].id}"
     if not rows:
         return f"Score it on train: rainier-ab run {experiment.id}"
     if any(row["kind"] == "verdict" for row in rows):
-        return "No challenger has won. Retire it, or watch its shadow: rainier-ab show verdicts"
+        waiting = "\n".join(waiting_verdicts(workspace.store, experiment))
+        return (
+            waiting
+            or "No challenger has won. Retire it, or watch its shadow: rainier-ab show verdicts"
+        )
     if holdout is None:
         return "It has no holdout, so nothing can be judged. Add one to its `window`."
     if scoreable_days(workspace, experiment.scope).last < holdout.last:

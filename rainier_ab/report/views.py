@@ -15,6 +15,7 @@ from rainier_ab.market.inbox import INBOX
 from rainier_ab.market.store import Table
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.tables import (
+    ACTIONS,
     BOOKS,
     DOCUMENTS,
     FLOW,
@@ -82,6 +83,7 @@ VIEWS = {
     "prices": View(PRICES, is_dated=True),
     "books": View(BOOKS, is_dated=True),
     "flow": View(FLOW, is_dated=True),
+    "actions": View(ACTIONS, is_dated=True),
     "stocks": View(STOCKS),
     "sources": View(SOURCES),
     "registry": View(

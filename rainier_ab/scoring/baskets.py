@@ -10,7 +10,7 @@ from rainier_ab.arrays import Flags, Floats, Ints
 from rainier_ab.compiled import kernel
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.scoring.basket_day import BasketDay, basket_day
-from rainier_ab.scoring.book import NO_PICK, book_returns, sleeve_growth
+from rainier_ab.scoring.book import NO_PICK, Growth, book_returns, sleeve_growth
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.outcomes import Holds, Outcomes
 from rainier_ab.scoring.ranking import Ranking, Universe
@@ -54,7 +54,7 @@ class Baskets:
         """The book over `span`, from a flat start to its last hold."""
         corpus, selecting = self.universe.corpus, span.selecting(self.horizon)
         length = len(selecting) and len(selecting) + self.horizon - 1
-        returns = book_returns(self.growth, span.first, len(selecting), length)
+        returns = book_returns(self.growth, span.first, span.last, len(selecting), length)
         start, stop = self._selection_days.searchsorted((selecting.start, selecting.stop))
         days = self._selection_days[start:stop]
         basket = BasketOutcomes(self, days, days[1:])
@@ -62,7 +62,7 @@ class Baskets:
         return Outcomes(corpus, span, equity, days, basket.holds, basket)
 
     @cached_property
-    def growth(self) -> Floats:
+    def growth(self) -> Growth:
         return sleeve_growth(self.universe.tape, self.picks, self.horizon)
 
     @cached_property

@@ -3,81 +3,190 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rainier_ab.arrays import Floats, Ints
+from rainier_ab.arrays import Floats, Ints, offsets
 from rainier_ab.compiled import kernel, step
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.scoring.windows import Terms
 
 NO_PICK = -1
+NEVER = 1 << 62
+# Money that a basket of session `picked` gets after its hold, for a sleeve of 1: `cash` on
+# `session`, in place of a position that was valued at `worth` until then.
+LATE = np.dtype([("picked", "i8"), ("session", "i8"), ("cash", "f8"), ("worth", "f8")])
 
 
 class Tape(NamedTuple):
     """The prices that picks trade at, by [symbol, session], and the cost of each side."""
 
-    open: Floats
+    open: Floats  # NaN where nothing can fill.
     latest_close: Floats
     last_priced: int
     cost: float
+    payouts: NDArray[np.void]  # By symbol, and then session.
+    payout_starts: Ints  # Where each symbol's begin.
+
+
+class Sale(NamedTuple):
+    """When a pick became cash, and at what price. A payout may be corrected later."""
+
+    session: int  # NEVER if it is still halted when the data ends.
+    price: float
+    final_session: int
+    final_price: float
+
+
+class Growth(NamedTuple):
+    """What becomes of a sleeve of 1 that is given each session's basket."""
+
+    worth: Floats  # [session, h]: at the close h + 1 sessions later.
+    late: NDArray[np.void]  # Records of type `LATE`, by `picked`.
 
 
 def tape_of(corpus: Corpus, terms: Terms) -> Tape:
-    return Tape(corpus.bars.open, corpus.latest_close, corpus.last_priced, terms.cost)
+    payouts = corpus.payouts[np.argsort(corpus.payouts["symbol"], kind="stable")]
+    starts = offsets(np.bincount(payouts["symbol"], minlength=len(corpus.symbols)))
+    prices = corpus.traded_open, corpus.latest_close
+    return Tape(*prices, corpus.last_priced, terms.cost, payouts, starts)
 
 
 @step
-def _worth(tape: Tape, symbol: int, picked: int, held: int, is_sold: bool) -> float:
-    """What 1 spent at the open after `picked` is worth `held` sessions on. NaN if not bought."""
-    close = tape.latest_close[symbol, picked + held] * (1 - tape.cost if is_sold else 1.0)
-    worth: float = close / (tape.open[symbol, picked + 1] * (1 + tape.cost))
+def _sale(tape: Tape, symbol: int, picked: int, horizon: int) -> Sale:
+    """At the close that is due, else at the next traded open, unless it is paid out first."""
+    at, end = tape.payout_starts[symbol], tape.payout_starts[symbol + 1]
+    while at < end and not (
+        tape.payouts[at]["session"] > picked and tape.payouts[at]["pays_holders"]
+    ):
+        at += 1
+    paid = tape.payouts[at]["session"] if at < end else NEVER
+    due = session = picked + horizon
+    while session < min(paid, tape.last_priced + 1) and np.isnan(tape.open[symbol, session]):
+        session += 1
+    if session < min(paid, tape.last_priced + 1):
+        price = (tape.latest_close if session == due else tape.open)[symbol, session]
+        return Sale(session, price, session, price)
+    if at == end:
+        price = tape.latest_close[symbol, tape.last_priced]
+        return Sale(NEVER, price, NEVER, price)
+    payout = tape.payouts[at]
+    final = tape.payouts[at if payout["is_final"] else min(at + 1, end - 1)]
+    return Sale(paid, payout["price"], final["session"], final["price"])
+
+
+@step
+def _worth(tape: Tape, symbol: int, picked: int, price: float, is_sold: bool) -> float:
+    """What 1 spent at the open after `picked` is worth at `price`. NaN if it was not bought."""
+    proceeds = price * (1 - tape.cost if is_sold else 1.0)
+    worth: float = proceeds / (tape.open[symbol, picked + 1] * (1 + tape.cost))
     return worth
 
 
 @kernel
-def forward_returns(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> Floats:
-    """Each pick's return after costs. NaN if it is not bought, or its hold ends past the data."""
-    returns = np.full(len(symbols), np.nan)
-    for pick in range(len(symbols)):
-        if sessions[pick] + horizon <= tape.last_priced:
-            returns[pick] = _worth(tape, symbols[pick], sessions[pick], horizon, True) - 1
-    return returns
+def sales(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> tuple[Floats, Ints]:
+    """Each pick's return after costs, and the last session whose price that rests on.
 
-
-@kernel
-def sleeve_growth(tape: Tape, picks: Ints, horizon: int) -> Floats:
-    """[session, h]: what a sleeve of 1 given that session's basket is worth h + 1 closes later.
-
-    `picks` is [session, slot]. Empty slots and picks that are not bought stay in cash.
+    The return is NaN if it is not bought, or its hold ends past the data.
     """
-    sessions, slots = picks.shape
-    growth = np.zeros((sessions, horizon))
-    for session in range(sessions):
-        for held in range(1, min(horizon, sessions - 1 - session) + 1):
-            gain = 0.0
-            for slot in range(slots):
-                symbol = picks[session, slot]
-                if symbol != NO_PICK and not np.isnan(tape.open[symbol, session + 1]):
-                    gain += _worth(tape, symbol, session, held, held == horizon) - 1
-            growth[session, held - 1] = 1 + gain / slots
-    return growth
+    returns, ends = np.full(len(symbols), np.nan), sessions + horizon
+    for pick in range(len(symbols)):
+        symbol, picked = symbols[pick], sessions[pick]
+        if ends[pick] <= tape.last_priced and not np.isnan(tape.open[symbol, picked + 1]):
+            sale = _sale(tape, symbol, picked, horizon)
+            returns[pick] = _worth(tape, symbol, picked, sale.final_price, True) - 1
+            ends[pick] = max(ends[pick], min(sale.final_session, tape.last_priced))
+    return returns, ends
+
+
+def forward_returns(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> Floats:
+    return sales(tape, symbols, sessions, horizon)[0]
+
+
+def sleeve_growth(tape: Tape, picks: Ints, horizon: int) -> Growth:
+    """`picks` is [session, slot]. Empty slots and picks that are not bought stay in cash."""
+    late = np.empty(2 * picks.size, LATE)
+    worth, count = _grow(tape, picks, horizon, late)
+    return Growth(worth, late[:count].copy())
 
 
 @kernel
-def book_returns(growth: Floats, first: int, selecting: int, length: int) -> Floats:
-    """`length` daily returns of a book that takes `selecting` baskets from session `first` on."""
-    horizon = growth.shape[1]
+def _grow(tape: Tape, picks: Ints, horizon: int, late: NDArray[np.void]) -> tuple[Floats, int]:
+    sessions, slots = picks.shape
+    gains, count = np.zeros((sessions, horizon)), 0
+    for picked in range(sessions - 1):
+        for symbol in picks[picked]:
+            if symbol == NO_PICK or np.isnan(tape.open[symbol, picked + 1]):
+                continue
+            sale, worth = _sale(tape, symbol, picked, horizon), 1.0
+            for session in range(picked + 1, min(picked + horizon + 1, sessions)):
+                price = tape.latest_close[symbol, session]
+                if session >= sale.session:
+                    price = sale.final_price if session >= sale.final_session else sale.price
+                worth = _worth(tape, symbol, picked, price, session >= sale.session)
+                gains[picked, session - picked - 1] += worth - 1
+            cash = _worth(tape, symbol, picked, sale.price, True)
+            if sale.session > picked + horizon:
+                _note(late[count], picked, sale.session, cash / slots, worth / slots)
+                count += 1
+            if sale.final_session > max(sale.session, picked + horizon):
+                more = _worth(tape, symbol, picked, sale.final_price, True) - cash
+                _note(late[count], picked, sale.final_session, more / slots, 0.0)
+                count += 1
+    for picked in range(sessions):
+        for held in range(horizon):
+            gains[picked, held] = 1 + gains[picked, held] / slots
+    return gains, count
+
+
+@step
+def _note(late: np.void, picked: int, session: int, cash: float, worth: float) -> None:
+    late["picked"], late["session"], late["cash"], late["worth"] = picked, session, cash, worth
+
+
+@kernel
+def book_returns(growth: Growth, first: int, last: int, selecting: int, length: int) -> Floats:
+    """`length` daily returns of a book that takes `selecting` baskets from session `first` on.
+
+    A halted pick that is sold after the book's last day, and by session `last`, counts on that day.
+    """
+    horizon = growth.worth.shape[1]
     equity = np.zeros(length + 1)
     for sleeve in range(horizon):
-        value = 1 / horizon
-        for day in range(min(sleeve, length) + 1):
-            equity[day] += value
-        for day in range(sleeve, length, horizon):
-            stake = value
-            for held in range(min(horizon, length - day)):
-                if day < selecting:
-                    value = stake * growth[first + day, held]
-                equity[day + held + 1] += value
-    returns = np.empty(length)
+        _run_sleeve(growth, sleeve, first, last, selecting, equity, np.zeros(length + 2))
+    returns = np.zeros(length)
     for day in range(length):
-        returns[day] = equity[day + 1] / equity[day] - 1
+        if equity[day] <= 0:  # A debit has taken everything, and there is no way back.
+            break
+        returns[day] = max(equity[day + 1], 0.0) / equity[day] - 1
     return returns
+
+
+@step
+def _run_sleeve(
+    growth: Growth, sleeve: int, first: int, last: int, selecting: int, equity: Floats, due: Floats
+) -> None:
+    """Add its value at each close to `equity`. `due` takes the cash that comes late, by day."""
+    horizon, length = growth.worth.shape[1], len(equity) - 1
+    invested, cash, at = 0.0, 1 / horizon, 0
+    for day in range(min(sleeve, length) + 1):
+        equity[day] += cash
+    for day in range(sleeve, length, horizon):
+        # What is sold at an open pays for that open's picks.
+        cash, due[day + 1] = cash + invested + due[day + 1], 0.0
+        stake = max(cash, 0.0) if day < selecting else 0.0
+        cash -= stake
+        for held in range(min(horizon, length - day)):
+            cash += due[day + held + 1]
+            invested = stake * growth.worth[first + day, held]
+            equity[day + held + 1] += invested + cash
+        while at < len(growth.late) and growth.late[at]["picked"] <= first + day:
+            late, at = growth.late[at], at + 1
+            if late["picked"] < first + day:
+                continue
+            invested -= stake * late["worth"]
+            comes = min(late["session"] - first, length + 1)
+            due[comes] += stake * late["cash"]
+            for waiting in range(day + horizon + 1, comes):
+                equity[waiting] += stake * late["worth"]
+            if comes > length and late["session"] <= last:
+                equity[length] += stake * (late["cash"] - late["worth"])

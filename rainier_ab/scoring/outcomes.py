@@ -10,6 +10,7 @@ import numpy as np
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.market.corpus import Corpus, Regime
 from rainier_ab.scoring.equity import Equity
+from rainier_ab.scoring.scorecard import CutOrders
 from rainier_ab.scoring.windows import Span
 
 if TYPE_CHECKING:
@@ -40,12 +41,6 @@ class Holds(NamedTuple):
     sold: Ints
     net_return: Floats
 
-    def spanning(self, symbols: Ints, sessions: Ints) -> Ints:
-        """For each move, how many holds owned its symbol in the night before its session."""
-        move, hold = np.nonzero(symbols[:, None] == self.symbol)
-        is_owned = (self.bought[hold] < sessions[move]) & (sessions[move] <= self.sold[hold])
-        return np.bincount(move[is_owned], minlength=len(symbols))
-
 
 @dataclass(frozen=True, slots=True)
 class Outcomes:
@@ -60,6 +55,7 @@ class Outcomes:
     trades: tuple[TradeRecord, ...] | None = None
     extension: Mapping[str, str | float | None] | None = None  # A type's own scorecard figures.
     interrupted: str | None = None  # Why it was kept from trading on some day of the span.
+    cut_orders: CutOrders | None = None
 
     def in_regime(self, regime: Regime) -> "Outcomes":
         """The returns and choices that followed a close in `regime`.

@@ -1,16 +1,16 @@
 """A challenger's outcomes beside the champion's, day for day."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
-from rainier_ab.market.suspects import Suspect, suspect_cells
 from rainier_ab.scoring.equity import NEGLIGIBLE, Equity
 from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
 from rainier_ab.scoring.rewards import Measure, advantage, rests_on_holds
+
+RUIN = -0.999999  # Stands for the loss of everything, which has no logarithm.
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,6 @@ class Pair:
     def on_days(self, days: Ints) -> "Pair":
         """The same days of both, numbered from the span's first. A day may repeat."""
         return Pair(_on_days(self.champion, days), _on_days(self.challenger, days))
-
-    def without(self, suspects: Sequence[Suspect]) -> "Pair":
-        """As if neither had gained or lost on the days of these moves."""
-        corpus = self.champion.corpus
-        days = np.array([corpus.session(s.date) for s in suspects if s.date in corpus.window], int)
-        days -= self.champion.span.first + 1
-        return Pair(_flat_on(self.champion, days), _flat_on(self.challenger, days))
-
-    def differing(self, suspects: Sequence[Suspect]) -> list[Suspect]:
-        """The suspect moves that the two did not hold alike."""
-        corpus = self.champion.corpus
-        inside = [suspect for suspect in suspects if suspect.date in corpus.window]
-        cells = suspect_cells(corpus, inside)
-        theirs, ours = (side.holds().spanning(*cells) for side in self.sides)
-        return [inside[at] for at in np.flatnonzero(ours != theirs)]
 
     @property
     def sides(self) -> tuple[Outcomes, Outcomes]:
@@ -86,7 +71,7 @@ def daily_difference(
         d = challenger * (scale or volatility_scale(champion, challenger)) - champion
     elif primary == "total_return":
         # Plain returns would favour the more volatile of two books that grow alike.
-        d = np.log1p(challenger) - np.log1p(champion)
+        d = np.log1p(np.maximum(challenger, RUIN)) - np.log1p(np.maximum(champion, RUIN))
     else:
         d = challenger - champion
     return d if np.abs(d).max(initial=0) > NEGLIGIBLE else np.zeros(len(d))
@@ -122,9 +107,3 @@ def _on_days(outcomes: Outcomes, days: Ints) -> Outcomes:
         basket=outcomes.basket and outcomes.basket.on(times),
         trades=trades,
     )
-
-
-def _flat_on(outcomes: Outcomes, days: Ints) -> Outcomes:
-    returns = outcomes.equity.returns
-    returns = np.where(np.isin(np.arange(len(returns)), days), 0.0, returns)
-    return replace(outcomes, equity=Equity(returns, outcomes.equity.sessions_a_year))

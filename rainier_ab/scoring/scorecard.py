@@ -7,6 +7,16 @@ from typing import Literal
 Stage = Literal["train", "holdout", "shadow"]
 Rewards = dict[str, float | None]
 
+SHOWN_DIFFERENCE = 5e-5  # Half of the last digit that tables show.
+
+
+def readings_differ(published: Rewards, without_suspects: Rewards) -> bool:
+    return any(
+        value != other and (value is None or other is None or abs(value - other) > SHOWN_DIFFERENCE)
+        for name, other in without_suspects.items()
+        for value in [published[name]]
+    )
+
 
 @dataclass(frozen=True, slots=True)
 class FoldScore:
@@ -37,6 +47,28 @@ class Benchmark:
 
 
 @dataclass(frozen=True, slots=True)
+class CutOrders:
+    """Of a candidate's orders, those that could not take the money that they were given."""
+
+    orders: int
+    too_dear: int  # One share cost more than the order's size.
+    capped: int  # By the limit on a share of the volume.
+    ordered: float  # The money of all the orders.
+    idle: float  # The part of it that these two causes left in cash.
+
+    def __str__(self) -> str:
+        causes = {
+            "were cut by the volume cap (`max_volume_pct`)": self.capped,
+            "bought nothing, as one share cost more than the order": self.too_dear,
+        }
+        told = " and ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+        return (
+            f"of {self.orders:,} orders, {told}. That left {self.idle:,.0f} idle, "
+            f"{self.idle / self.ordered:.1%} of the money ordered."
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Scorecard:
     candidate_id: str
     candidate_type: str
@@ -55,6 +87,13 @@ class Scorecard:
     suspects_held: tuple[str, ...] = ()
     deflated_sharpe: float | None = None
     extension: dict[str, str | float | None] = field(default_factory=dict)
+    # As if no suspect move had happened. It is empty on cards from before scoring version 2.
+    rewards_without_suspects: Rewards = field(default_factory=dict)
+    cut_orders: CutOrders | None = None
+
+    @property
+    def rests_on_suspects(self) -> bool:
+        return readings_differ(self.rewards, self.rewards_without_suspects)
 
     @property
     def extra_figures(self) -> dict[str, float | None]:

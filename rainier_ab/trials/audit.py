@@ -61,7 +61,7 @@ def replay_run(workspace: Workspace, run_id: str) -> Replayed:
     now = _figures(deflate(cards, card.best_sharpe_by_luck), judgement)
     if card.scoring_version != SCORING_VERSION:
         # Another version hashes the same data otherwise, and may give figures that are new.
-        then = {name: it for name, it in then.items() if not _is_about_hashes(name)}
+        then = {name: it for name, it in then.items() if it != {} and not _is_about_hashes(name)}
         now = {name: now.get(name) for name in then}
     differences = [
         f"{name}: was {then.get(name)}, is {now.get(name)}"

@@ -1,10 +1,9 @@
 """The promotion bar: its conditions, and the verdict that follows from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from rainier_ab.market.corpus import Regime
-from rainier_ab.market.suspects import Suspect
 from rainier_ab.scoring.objective import Guardrail, Objective, Scores
 from rainier_ab.scoring.pairs import Pair
 from rainier_ab.scoring.scorecard import Scorecard
@@ -44,23 +43,10 @@ class Bar:
     # The champion's rewards on train, which set a guardrail where it sat in cash throughout.
     usual: Scores = field(default_factory=dict)
 
-    def decide(
-        self, candidate_id: str, pairs: Sequence[Pair], test: Test, suspects: Sequence[Suspect] = ()
-    ) -> Verdict:
+    def decide(self, candidate_id: str, pairs: Sequence[Pair], test: Test) -> Verdict:
         """The last of `pairs` is the holdout or the shadow. Any before it are pooled with it."""
         if reason := _interruption(pairs):
             return Verdict(candidate_id, "inconclusive", reason)
-        verdict = self._decide(candidate_id, pairs, test)
-        if verdict.verdict != "promote":
-            return verdict
-        differing = sorted({suspect for pair in pairs for suspect in pair.differing(suspects)})
-        for left_out in [differing, *([one] for one in differing)] if differing else []:
-            calmer = [pair.without(left_out) for pair in pairs]
-            if self._decide(candidate_id, calmer, test).verdict != "promote":
-                return replace(verdict, depends_on=tuple(map(str, left_out)))
-        return verdict
-
-    def _decide(self, candidate_id: str, pairs: Sequence[Pair], test: Test) -> Verdict:
         pair, evidence = pairs[-1], test(pairs)
         gain = pair.gain(self.objective.primary)
         rails = [

@@ -1,22 +1,26 @@
 """The one evaluator: every candidate of an experiment, on one corpus, over one period."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
-from rainier_ab.arrays import Ints
+from rainier_ab.candidates.costly import CostlyReplay
 from rainier_ab.candidates.protocol import Candidate, Replay
+from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.digests import digest_bytes
 from rainier_ab.market.corpus import Corpus, Regime
 from rainier_ab.market.store import Store
-from rainier_ab.market.suspects import Suspect, find_suspects, suspect_cells
+from rainier_ab.market.suspects import Suspect, find_suspects, without_suspects
 from rainier_ab.progress import announce, track
-from rainier_ab.scoring.outcomes import Holds, Outcomes, benchmark_equity
+from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
 from rainier_ab.scoring.pairs import Pair
 from rainier_ab.scoring.rewards import Measure, rests_on_holds
 from rainier_ab.scoring.scorecard import Benchmark, FoldScore, Moments, Rewards, Scorecard
+from rainier_ab.scoring.stakes import Stake, Stakes
 from rainier_ab.scoring.windows import Span, days_of, walk_forward
 from rainier_ab.trials.experiment import Experiment
 from rainier_ab.trials.plan import Period
@@ -35,7 +39,6 @@ class Evaluator:
         self.period = period
         self.span = Span(corpus.first, corpus.last, period.embargo)
         self.sha = evaluator_sha(experiment)
-        self.suspects = find_suspects(corpus)
         folds = walk_forward(self.span, experiment.spec.window.embargo_days)
         is_scored = period.stage == "train"
         self.folds = [f for f in folds if is_scored and f.test.selecting(experiment.spec.horizon)]
@@ -44,10 +47,8 @@ class Evaluator:
             for fold in self.folds
         ]
         self._regimes = [Regime(each) for each in np.unique(corpus.regimes[corpus.first :])]
-        self._replay_of = experiment.champion.candidate.type.prepare(
-            corpus, experiment.terms, store
-        )
         self._store = store
+        self._replay_of = self._prepare(corpus)
 
     @classmethod
     def open(
@@ -79,10 +80,56 @@ class Evaluator:
         return self.outcomes(self.experiment.champion.candidate)
 
     @cached_property
+    def suspects(self) -> list[Suspect]:
+        return find_suspects(self.corpus)
+
+    @cached_property
+    def other_reading(self) -> "Evaluator":
+        """As if none of the suspect moves had happened."""
+        return self._reread(self.suspects) if self.suspects else self
+
+    def reading(self, suspects: Collection[Suspect]) -> "Evaluator":
+        """With those of its suspect moves that are among `suspects` read the other way."""
+        own = [each for each in self.suspects if each in suspects]
+        if len(own) == len(self.suspects):
+            return self.other_reading
+        return self._reread(own) if own else self
+
+    def stake(self, candidate: Candidate) -> Stake:
+        """How much of its result rests on each of `suspects`."""
+        return self._stakes.weigh(self.outcomes(candidate), self.other_reading.outcomes(candidate))
+
+    @cached_property
+    def _stakes(self) -> Stakes:
+        return Stakes(self.corpus, self.suspects)
+
+    def _reread(self, suspects: list[Suspect]) -> "Evaluator":
+        other = copy(self)
+        for name in list(vars(other)):
+            if isinstance(getattr(type(other), name, None), cached_property):
+                delattr(other, name)
+        corpus = other.corpus = without_suspects(self.corpus, suspects)
+        if isinstance(self._champion_replay, CostlyReplay):
+            other._replay_of = lambda settings: cast(
+                CostlyReplay, self._replay_of(settings)
+            ).at_prices_of(corpus)
+        else:
+            other._replay_of = self._prepare(corpus)
+        return other
+
+    def _prepare(self, corpus: Corpus) -> Callable[[Any], Replay]:
+        experiment = self.experiment
+        return experiment.champion.candidate.type.prepare(corpus, experiment.terms, self._store)
+
+    @property
+    def first_tradable(self) -> int:
+        return tradable_span(self.experiment.champion.candidate, self.champion).first
+
+    @cached_property
     def benchmark(self) -> Benchmark | None:
-        """Holding the benchmark over the champion's days. None where it has no bars."""
-        days = len(self.champion.equity.returns)
-        if (equity := benchmark_equity(self.corpus, self.span.first, days)) is None:
+        """Holding the benchmark on the days that the champion could trade. None with no bars."""
+        days = len(self.champion.equity.returns) - (self.first_tradable - self.span.first)
+        if (equity := benchmark_equity(self.corpus, self.first_tradable, max(days, 0))) is None:
             return None
         rewards = self.experiment.objective.rewards
         of_equity = {name: each for name, each in rewards.items() if not rests_on_holds(each)}
@@ -106,6 +153,10 @@ class Evaluator:
         folds = (outcomes_of(fold.test) for fold in self.folds)
         equity, sharpe = whole.equity, whole.equity.daily_sharpe
         summary, holds = equity.summary, whole.holds()
+        rewards = without = _rewards(objective.rewards, whole)
+        if self.suspects:
+            without = _rewards(objective.rewards, self.other_reading.outcomes(candidate))
+        held = np.flatnonzero(self._stakes.held(holds))
         return Scorecard(
             candidate_id=candidate.id,
             candidate_type=candidate.type.name,
@@ -116,7 +167,7 @@ class Evaluator:
             n_positions=len(holds.symbol),
             corpus_hash=self.corpus.hash,
             evaluator_sha=self.sha,
-            rewards=_rewards(objective.rewards, whole),
+            rewards=rewards,
             regime_scores={
                 name: {"n_selection_days": len(part.selection_days)}
                 | _rewards(objective.deciding, part)
@@ -131,19 +182,11 @@ class Evaluator:
             if sharpe is None
             else Moments(len(equity.returns), sharpe, summary.skew, summary.kurtosis),
             returns_hash=digest_bytes([equity.returns.data]),
-            suspects_held=tuple(map(str, self._suspects_held(holds))),
+            suspects_held=tuple(str(self.suspects[at]) for at in held),
             extension=dict(whole.extension or {}),
+            rewards_without_suspects=without,
+            cut_orders=whole.cut_orders,
         )
-
-    def _suspects_held(self, holds: Holds) -> list[Suspect]:
-        """The suspect overnight moves that fell within one of the candidate's holds."""
-        if not self.suspects:
-            return []
-        return [self.suspects[at] for at in np.flatnonzero(holds.spanning(*self._suspect_cells))]
-
-    @cached_property
-    def _suspect_cells(self) -> tuple[Ints, Ints]:
-        return suspect_cells(self.corpus, self.suspects)
 
 
 def _rewards(rewards: Mapping[str, Measure], outcomes: Outcomes) -> Rewards:

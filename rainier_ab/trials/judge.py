@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from rainier_ab.market.window import Window
 from rainier_ab.progress import track
 from rainier_ab.trials.bar import Bar
+from rainier_ab.trials.both_ways import decide_both_ways
 from rainier_ab.trials.catalog import require_open
 from rainier_ab.trials.diagnostics import (
     PairStatistics,
@@ -28,6 +29,7 @@ from rainier_ab.trials.results import RunResult, Scored, record
 from rainier_ab.trials.run import Trained, score_train
 from rainier_ab.trials.run_card import card_path, read_card
 from rainier_ab.trials.standing import standing_of
+from rainier_ab.trials.unpriced import TOLERATED_IN_HISTORY, unless_unpriced
 from rainier_ab.trials.verdict import Verdict
 from rainier_ab.trials.warnings import run_warnings
 from rainier_ab.workspace import Workspace
@@ -113,9 +115,10 @@ def weigh(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
     bar = Bar(objective, experiment.spec.gate, usual)
     periods = [holdout] if look.finalist else [train, holdout]
     test = _test(look, experiment, periods)
-    suspects = [suspect for evaluator in periods for suspect in evaluator.suspects]
     verdicts = {
-        each.id: bar.decide(each.id, [period.pair(each) for period in periods], test, suspects)
+        each.id: unless_unpriced(
+            decide_both_ways(bar, each, periods, test), holdout, each, TOLERATED_IN_HISTORY
+        )
         for each in track(look.tested(experiment), "Judging")
     }
     leader = min(verdicts.values(), key=lambda verdict: verdict.standing).candidate_id

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rainier_ab.errors import RainierError
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.window import Window
 from rainier_ab.trials.experiment import Experiment
@@ -37,6 +38,8 @@ def open_holdout(workspace: Workspace, trained: Trained, holdout: Corpus) -> Loo
             return look
         planned = plan_look(ledger, workspace.calendar, plan, holdout.window, trained.finalist)
         if isinstance(planned, Look):
+            if planned.finalist and trained.why_no_finalist:
+                raise RainierError(trained.why_no_finalist)
             name, facts = plan.experiment.id, planned.model_dump(mode="json")
             ledger.enter(transaction, "look", name, plan.design, "holdout", planned.window, facts)
     return planned

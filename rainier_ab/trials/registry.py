@@ -105,10 +105,18 @@ def score_rows(experiment: Experiment, cards: Iterable[Scorecard], **columns: ob
             "regime_scores": as_json(card.regime_scores),
             "folds": as_json(card.folds),
             "settings": as_json(candidate.settings),
-            "detail": as_json(card.extension),
+            "detail": as_json(card.extension | _other_reading(card)),
         }
         rows.append(shared | row)
     return rows
+
+
+def _other_reading(card: Scorecard) -> Row:
+    return (
+        {"rewards_without_suspects": card.rewards_without_suspects}
+        if card.rests_on_suspects
+        else {}
+    )
 
 
 def verdict_rows(

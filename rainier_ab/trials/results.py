@@ -60,7 +60,10 @@ class RunResult:
         return "\n".join([heading, repr(self.to_frame().round(4)), *warnings])
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each candidate, and one column for each reward."""
+        """One row for each candidate, and one column for each reward.
+
+        Where suspect moves matter, a last column has the primary reward without them.
+        """
         rows = [
             {"candidate_id": card.candidate_id, "n_selection_days": card.n_selection_days}
             | card.rewards
@@ -68,6 +71,11 @@ class RunResult:
             | card.extra_figures
             for card in self.scorecards
         ]
+        if any(card.rests_on_suspects for card in self.scorecards):
+            for row, card in zip(rows, self.scorecards, strict=True):
+                row[f"{self.primary}_without_suspects"] = card.rewards_without_suspects[
+                    self.primary
+                ]
         return pd.DataFrame(rows).set_index("candidate_id")
 
 

@@ -8,6 +8,7 @@ from rainier_ab.errors import RainierError
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.scorecard import Scorecard
 from rainier_ab.trials.bar import choose_finalist
+from rainier_ab.trials.both_ways import why_no_finalist
 from rainier_ab.trials.catalog import require_open
 from rainier_ab.trials.evaluator import Evaluator
 from rainier_ab.trials.experiment import Experiment
@@ -31,6 +32,10 @@ class Trained:
     def finalist(self) -> Candidate:
         experiment = self.plan.experiment
         return experiment.candidate(choose_finalist(experiment.objective, self.result.scorecards))
+
+    @cached_property
+    def why_no_finalist(self) -> str | None:
+        return why_no_finalist(self.evaluator, self.result.scorecards)
 
 
 def run_experiment(workspace: Workspace, experiment: Experiment) -> RunResult:
@@ -72,4 +77,8 @@ def _holdout_warnings(workspace: Workspace, trained: Trained) -> list[str]:
     except RainierError as error:
         return [f"`judge` will refuse. {error}"]
     look = plan_look(ledger, workspace.calendar, plan, plan.holdout, trained.finalist)
-    return [look.reason] if isinstance(look, NoLook) else look.notes
+    if isinstance(look, NoLook):
+        return [look.reason]
+    if look.finalist and trained.why_no_finalist:
+        return [*look.notes, f"`judge` will refuse. {trained.why_no_finalist}"]
+    return look.notes

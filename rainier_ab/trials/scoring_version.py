@@ -19,6 +19,7 @@ SCORING_CHANGES = {
         "Known splits, dividends, spin-offs, renames and delistings are applied.",
         "Suspect moves are scored both ways, and no verdict rests on one, or on unpriced picks.",
         "Capital flow counts only once it had been captured.",
+        "A default window starts after the champion's warm-up.",
         "The benchmark is held only over the days on which the champion could trade.",
     ),
 }

@@ -8,7 +8,6 @@ from pydantic import TypeAdapter
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.store import Store
-from rainier_ab.market.suspects import confirmed_moves
 from rainier_ab.market.window import Window
 from rainier_ab.trials.experiment import Experiment
 from rainier_ab.trials.registry import Row, find_rows
@@ -19,6 +18,7 @@ from rainier_ab.trials.shadow.decisions import paper_scope
 from rainier_ab.trials.verdict import Verdict
 from rainier_ab.workspace import Workspace
 
+_ROUTES = ("holdout", "shadow")
 _VERDICT = TypeAdapter(Verdict)
 
 
@@ -45,13 +45,23 @@ def latest_verdicts(store: Store, experiment: Experiment, stage: str) -> list[Ro
     return [newest[key] for key in map(experiment.key, experiment.challengers) if key in newest]
 
 
+def waiting_verdicts(store: Store, experiment: Experiment) -> list[str]:
+    """What the user must settle before each of its latest verdicts can be decided."""
+    rows = [row for stage in _ROUTES for row in latest_verdicts(store, experiment, stage)]
+    return [
+        f"{experiment.id}, {row['candidate_id']} on the {row['stage']}: {verdict.with_steps}"
+        for row in rows
+        if (verdict := verdict_of(row)).to_do
+    ]
+
+
 def standing_of(workspace: Workspace, experiment: Experiment, challenger: Candidate) -> Standing:
     """On each route, the most recent days speak, whichever experiment they were judged in."""
     rows = _verdict_rows(workspace.store, experiment, settings_hash=challenger.hash)
     # One that was not the finalist has a verdict, but was never tested.
     rows = [row for row in rows if verdict_of(row).test] or rows
     routes = {}
-    for stage in ("holdout", "shadow"):
+    for stage in _ROUTES:
         if own := [row for row in rows if row["stage"] == stage]:
             latest = [row for row in own if _last_day(row) == _last_day(own[-1])]
             routes[stage] = _route(workspace, experiment, latest)
@@ -96,14 +106,7 @@ def _route(workspace: Workspace, experiment: Experiment, rows: list[Row]) -> Sta
     verdict = verdict_of(row)
     if verdict.verdict != "promote":
         said = f"The verdict on the latest days, {row['window']}, is {verdict.verdict}."
-        return Standing(row, f"{said} {verdict.reason}")
-    confirmed = set(map(str, confirmed_moves(workspace.store)))
-    if doubts := [suspect for suspect in verdict.depends_on if suspect not in confirmed]:
-        return Standing(
-            row,
-            f"The verdict depends on a suspected split: {', '.join(doubts)}. Ingest adjusted "
-            "prices and judge again, or, if the move was real, `rainier-ab confirm SYMBOL DATE`.",
-        )
+        return Standing(row, f"{said} {verdict.with_steps}")
     return Standing(row, None)
 
 

@@ -1,6 +1,6 @@
 """What the bar says of one challenger."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 SEED = 0
@@ -44,7 +44,17 @@ class Verdict:
     gain: float | None = None  # In the primary reward, signed so that more is better.
     conditions: tuple[Condition, ...] = ()
     edge: Edge | None = None
-    depends_on: tuple[str, ...] = ()  # Suspected splits without which it would not be promoted.
+    depends_on: tuple[str, ...] = ()  # The suspect moves that keep it from being decided.
+    to_do: tuple[str, ...] = ()  # How to settle those, or picks that have no price.
+
+    @property
+    def with_steps(self) -> str:
+        return "\n  ".join([self.reason, *self.to_do])
+
+    def withheld(self, condition: str, reason: str) -> "Verdict":
+        """Inconclusive for a fault in the data, whatever the figures say."""
+        conditions = (*self.conditions, Condition(condition, False, None, None, reason))
+        return replace(self, verdict="inconclusive", reason=reason, conditions=conditions)
 
     @property
     def standing(self) -> tuple[bool, int, float]:

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rainier_ab.arrays import Flags
+from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.market.corpus import REGIME_BARS, Regime
-from rainier_ab.market.suspects import Suspect, unconfirmed
+from rainier_ab.market.survivorship import survivorship_warnings
 from rainier_ab.scoring.scorecard import Scorecard
+from rainier_ab.scoring.stakes import Stake, suspect_warnings
 from rainier_ab.scoring.windows import shrinkage_warning
 from rainier_ab.trials.evaluator import Evaluator
 from rainier_ab.trials.holdouts import sealed_holdouts
+from rainier_ab.trials.unpriced import REMEDY, TOLERATED_IN_HISTORY, unpriced_picks
 from rainier_ab.workspace import Workspace
 
 SYNTHETIC = "This market is SYNTHETIC. These numbers say nothing about real trading."
 MIN_POSITIONS = 10
-# Among this many names over a year, some are all but sure to be delisted.
-SURVIVORS_THAT_SURPRISE = 100
+MOST_NAMED = 3
 
 
 def run_warnings(
@@ -27,6 +28,7 @@ def run_warnings(
     # Only those that are shown, since a warning may give away a result.
     shown = {card.candidate_id for card in cards}
     candidates = [each for each in experiment.candidates if each.id in shown]
+    cut = [card for card in cards if card.cut_orders]
     return [
         *([SYNTHETIC] if workspace.settings.synthetic else []),
         *experiment.notes,
@@ -34,29 +36,10 @@ def run_warnings(
         *_spoiler_warnings(workspace, evaluator),
         *_market_warnings(evaluator),
         *_sample_warnings(evaluator, cards),
-        *_split_warnings(workspace, evaluator, cards),
+        *(f"Idle money in {it.candidate_id}: {it.cut_orders}" for it in cut[:MOST_NAMED]),
+        *_unpriced_warnings(evaluator, candidates[:MOST_NAMED]),
+        *_suspect_warnings(evaluator, cards),
     ]
-
-
-def survivorship_warnings(has_bar: Flags, sessions_a_year: int) -> list[str]:
-    """`has_bar` is [symbol, session], over the window."""
-    traded, years = has_bar[has_bar.any(axis=1)], has_bar.shape[1] / sessions_a_year
-    if (
-        len(traded) * min(years, 1) < SURVIVORS_THAT_SURPRISE
-        or not traded[:, -5:].any(axis=1).all()
-    ):
-        return []
-    return [
-        f"Survivorship: all {len(traded)} priced names still trade at the window's end. If "
-        "delisted names were left out of the data, every return here is too high."
-    ]
-
-
-def split_warning(suspect: Suspect, holders: str) -> str:
-    return (
-        f"Suspected split: {suspect} was held by {holders}, and counts as a real move. "
-        f"Ingest adjusted prices, or `rainier-ab confirm {suspect.symbol} {suspect.date}`."
-    )
 
 
 def _spoiler_warnings(workspace: Workspace, evaluator: Evaluator) -> list[str]:
@@ -113,16 +96,35 @@ def _sample_warnings(evaluator: Evaluator, cards: Sequence[Scorecard]) -> list[s
     return warnings
 
 
-def _split_warnings(
-    workspace: Workspace, evaluator: Evaluator, cards: Sequence[Scorecard]
-) -> list[str]:
-    return [
-        split_warning(suspect, _names(holders))
-        for suspect in unconfirmed(workspace.store, evaluator.suspects)
-        if (name := str(suspect)) and (holders := [c for c in cards if name in c.suspects_held])
+def _unpriced_warnings(evaluator: Evaluator, candidates: Sequence[Candidate]) -> list[str]:
+    counts = {each.id: unpriced_picks(evaluator, each) for each in candidates}
+    shares = [
+        f"{len(lacking) / count:.0%} of the picks of {name}"
+        for name, (lacking, count) in counts.items()
+        if len(lacking) > TOLERATED_IN_HISTORY * count
     ]
+    return [f"No price, and so no true return, for {' and '.join(shares)}. {REMEDY}"] * bool(shares)
+
+
+def _suspect_warnings(evaluator: Evaluator, cards: Sequence[Scorecard]) -> list[str]:
+    """Of the first candidate's, and of those whose primary reward they change most."""
+    if not evaluator.suspects:
+        return []
+    experiment, merit = evaluator.experiment, evaluator.experiment.objective.merit
+
+    def change(card: Scorecard) -> tuple[bool, float]:
+        published, other = merit(card.rewards), merit(card.rewards_without_suspects)
+        return bool(card.suspects_held), 0.0 if published == other else abs(published - other)
+
+    chosen = [cards[0], *sorted(cards[1:], key=change, reverse=True)[:MOST_NAMED]]
+    stakes = [evaluator.stake(experiment.candidate(card.candidate_id)) for card in chosen]
+    greatest = Stake(
+        np.abs([each.change for each in stakes]).max(axis=0),
+        np.any([each.matters for each in stakes], axis=0),
+    )
+    return suspect_warnings([*greatest.ranked(evaluator.suspects)])
 
 
 def _names(cards: Sequence[Scorecard]) -> str:
-    more = f" and {len(cards) - 3:,} more" if len(cards) > 3 else ""
-    return ", ".join(card.candidate_id for card in cards[:3]) + more
+    more = f" and {len(cards) - MOST_NAMED:,} more" if len(cards) > MOST_NAMED else ""
+    return ", ".join(card.candidate_id for card in cards[:MOST_NAMED]) + more

@@ -74,7 +74,7 @@ def test_status_lists_gaps_and_suspect_bars(empty, cli, tmp_path):
         "gaps top100: sessions have no scrape: 2 (2025-01-10, 2025-01-13)",
         "gaps books: 1 listed names have no prices: NA",
         "suspect A: -56% on 2025-01-13",
-        "next suspect moves: Look each move up. For a split",
+        "next suspect moves: Each run names those that bear on it",
         "suspect books: days have labels such as 'Long In', which are not in the vendor's",
         "suspect books: days list a symbol twice, which counts at its best rank: 1 (2025-01-08)",
         "suspect B: bars open or close out of range: 1 (2025-01-07)",

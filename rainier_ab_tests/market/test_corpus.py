@@ -2,14 +2,12 @@ import random
 from dataclasses import replace
 from datetime import date
 
-import numpy as np
 import pytest
 
 from rainier_ab.market.corpus import Regime, build_corpus
 from rainier_ab.market.history import Scope
-from rainier_ab.market.suspects import find_suspects
 from rainier_ab.market.window import Window
-from rainier_ab_tests.tiny import DAYS, bars, corpus_of, flowed, listed
+from rainier_ab_tests.tiny import bars, corpus_of, flowed, listed
 
 
 def names(book, session):
@@ -110,9 +108,3 @@ def test_a_short_window_sees_what_a_long_one_does(small_template):
     assert short.regimes[-1] == whole.regimes[whole.session(day)]
     everything = small_template.history(whole.window, replace(Scope(), warm_up=None))
     assert build_corpus(everything, short.window, Scope()).hash == short.hash
-
-
-def test_a_halving_is_suspect_and_is_left_as_it_is():
-    corpus = corpus_of(bars("A", [100, None, 50, 50]) + bars("B", [100, 80, 120, 100]))
-    assert list(map(str, find_suspects(corpus))) == [f"A on {DAYS[2]} (-50%)"]
-    assert np.nan_to_num(corpus.bars.close[0]).tolist() == [100, 0, 50, 50]

@@ -57,36 +57,96 @@ def test_an_empty_slot_is_cash_and_the_embargo_selects_nothing():
     assert len(outcomes.selection_days) == 6
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_the_book_matches_a_plain_ledger_of_sleeves(seed):
-    draw = random.Random(seed)
-    horizon, size, cost = draw.randint(1, 6), draw.randint(1, 3), draw.choice([0, 0.002])
-    prices = {
-        symbol: [
-            None if draw.random() < 0.15 else (draw.uniform(8, 12), draw.uniform(8, 12))
-            for _ in range(25)
-        ]
-        for symbol in "ABCD"
-    }
-    baskets = [draw.sample("ABCD", draw.randint(0, size)) for _ in range(25)]
-    corpus = corpus_of([row for s in prices for row in bars(s, prices[s])] + bars("Z", [1] * 25))
+@pytest.mark.parametrize(
+    ("prices", "gain", "day"),
+    [
+        ([100, 100, 100, None, None, (20, 25), 25], -0.8, 5),
+        ([100, 100, 100, *[None] * 12, (20, 25), 25], -0.8, 15),
+        ([100, 100, None, 20, 20], -0.8, 3),
+    ],
+)
+def test_a_pick_that_is_halted_over_its_exit_is_sold_when_it_trades_again(prices, gain, day):
+    corpus = corpus_of(bars("A", prices) + bars("B", [1] * len(prices)))
+    outcomes = outcomes_of(corpus, ["A"], horizon=3)
+    assert outcomes.basket.days[0].fwd_return[3]["A"] == pytest.approx(gain)
+    assert outcomes.equity.curve[day - 1 : day + 1] == pytest.approx([1, 1 + gain / 3])
+    assert reward("total_return", outcomes) == pytest.approx(gain / 3)
 
-    cash, shares = [1 / horizon] * horizon, [{} for _ in range(horizon)]
-    closes, curve = {}, [1.0]
-    for day in range(1, 25):
-        closes |= {symbol: prices[symbol][day][1] for symbol in prices if prices[symbol][day]}
-        sleeve, stake = (day - 1) % horizon, cash[(day - 1) % horizon] / size
-        for symbol in baskets[day - 1] if day - 1 + horizon < 25 else []:
-            if prices[symbol][day]:
-                shares[sleeve][symbol] = stake / (prices[symbol][day][0] * (1 + cost))
+
+def test_a_bar_with_no_volume_neither_buys_nor_sells():
+    rows = bars("A", [100, 100, 101, 101, 80])
+    rows[2]["volume"] = rows[3]["volume"] = 0
+    days = outcomes_of(corpus_of(rows), ["A", "A"], horizon=2).basket.days
+    assert [day.fwd_return[2]["A"] for day in days] == [pytest.approx(-0.2), None]
+
+
+def test_a_halted_pick_that_reopens_in_the_embargo_still_counts():
+    corpus = corpus_of(bars("A", [100, 100, None, None, 20, 20]) + bars("B", [1] * 6))
+    outcomes = outcomes_of(corpus, ["A"], horizon=2, embargo=5)
+    assert outcomes.equity.curve == pytest.approx([1, 1, 0.6])
+
+
+def test_a_payout_that_was_too_high_is_taken_back_even_into_a_debit():
+    halted = bars("A", [100, 100, *[None] * 13, 1, 1])
+    corpus = corpus_of(halted + bars("B", [(1, 1)] * 13 + [(1, 0.5)] + [(1, 1)] * 3))
+    curve = outcomes_of(corpus, ["A", "", *["B", ""] * 7], horizon=2).equity.curve
+    # The sleeve's 0.5 was paid out and halved in B. Then A takes 0.495 of it back.
+    assert curve[-1] == pytest.approx(0.5 + 0.5 - 0.495)
+
+
+def plain_ledger(prices, baskets, horizon, size, cost):
+    """Equity at each close, from a list of positions that is gone through every day."""
+    days, cash, held, curve = len(baskets), [1 / horizon] * horizon, [], [1.0]
+    closes, idle = {}, dict.fromkeys(prices, 0)
+
+    def sell(lot, price):
+        cash[lot["sleeve"]] += lot["shares"] * (price - lot["paid"]) * (1 - cost)
+        lot["paid"] = price
+
+    for day in range(1, days):
+        today = {symbol: bars[day] for symbol, bars in prices.items() if bars[day]}
+        closes |= {symbol: bar[1] for symbol, bar in today.items()}
+        idle = {symbol: 0 if symbol in today else count + 1 for symbol, count in idle.items()}
+        for lot in held[:]:
+            if lot["symbol"] in today and (lot["due"] < day or lot["paid"]):
+                sell(lot, today[lot["symbol"]][0])
+                held.remove(lot)
+            elif idle[lot["symbol"]] == 10 and not lot["paid"]:
+                sell(lot, closes[lot["symbol"]])
+        sleeve = (day - 1) % horizon
+        stake = max(cash[sleeve], 0) / size
+        for symbol in baskets[day - 1] if day - 1 + horizon < days else []:
+            if symbol in today:
+                shares = stake / (today[symbol][0] * (1 + cost))
+                terms = {"sleeve": sleeve, "due": day - 1 + horizon, "paid": 0}
+                held.append({"symbol": symbol, "shares": shares} | terms)
                 cash[sleeve] -= stake
-        due = day % horizon
-        cash[due] += sum(count * closes[s] * (1 - cost) for s, count in shares[due].items())
-        shares[due] = {}
-        curve.append(sum(cash) + sum(n * closes[s] for held in shares for s, n in held.items()))
+        for lot in [lot for lot in held if lot["due"] == day and lot["symbol"] in today]:
+            sell(lot, closes[lot["symbol"]])
+            held.remove(lot)
+        unsold = (lot["shares"] * closes[lot["symbol"]] for lot in held if not lot["paid"])
+        curve.append(sum(cash) + sum(unsold))
+    return curve
 
-    assert outcomes_of(corpus, baskets, horizon, cost * 10_000, size).equity.curve == pytest.approx(
-        curve
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_book_matches_a_plain_ledger_of_sleeves(seed):
+    draw, days = random.Random(seed), 45
+    horizon, size = draw.choice([1, 2, 3, 5, 15]), draw.randint(1, 3)
+    cost, prices = draw.choice([0, 0.002]), {}
+    for symbol in "ABCD":
+        halt = range(start := draw.randrange(5, days), start + draw.choice([3, 9, 10, 14, days]))
+        prices[symbol] = [
+            None
+            if day in halt or draw.random() < 0.15
+            else (draw.uniform(8, 12), draw.uniform(8, 12))
+            for day in range(days)
+        ]
+    baskets = [draw.sample("ABCD", draw.randint(0, size)) for _ in range(days)]
+    corpus = corpus_of([row for s in prices for row in bars(s, prices[s])] + bars("Z", [1] * days))
+    outcomes = outcomes_of(corpus, baskets, horizon, cost * 10_000, size)
+    assert outcomes.equity.curve == pytest.approx(
+        plain_ledger(prices, baskets, horizon, size, cost)
     )
 
 

@@ -1,5 +1,6 @@
 """Every release must open the workspaces that earlier ones stored."""
 
+import json
 from datetime import date
 from pathlib import Path
 from zipfile import ZipFile
@@ -8,7 +9,8 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.market.manifest import FORMAT_VERSION
-from rainier_ab.trials.run_card import read_card
+from rainier_ab.trials.run_card import card_path, read_card
+from rainier_ab.trials.scoring_version import changes_after
 from rainier_ab_tests.support import write_spec
 
 
@@ -44,3 +46,17 @@ def test_work_goes_on_in_it(stored):
     ab.run(stored, write_spec(stored, "later", cost_bps=9))
     after = ab.show(stored, "registry")["row_id"].tolist()
     assert after[: len(before)] == before and len(after) == len(before) + 3
+
+
+def test_a_run_of_an_earlier_scoring_version_keeps_its_numbers_and_says_what_differs(stored):
+    run_id = ab.show(stored, "runs").query("stage == 'train'")["run_id"].iloc[0]
+    content = card_path(stored, run_id).read_bytes()
+    replayed = ab.replay_run(stored, run_id)
+    assert replayed.matches
+    assert all(any(rule in note for note in replayed.notes) for rule in changes_after(1))
+    card = json.loads(content)
+    card["scorecards"][0]["rewards"]["sharpe"] = 9.0
+    card_path(stored, run_id).write_text(json.dumps(card))
+    (difference,) = ab.replay_run(stored, run_id).differences
+    assert difference.startswith("champion.rewards.sharpe: was 9.0")
+    assert read_card(stored, run_id).scorecards[0].rewards["sharpe"] == 9.0

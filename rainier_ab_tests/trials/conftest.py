@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 import rainier_ab as ab
+from rainier_ab_tests.feed import shadow_clock  # noqa: F401  (a fixture)
 from rainier_ab_tests.support import SMALL_MARKET, copy_workspace
 
 

@@ -11,7 +11,7 @@ from rainier_ab.trials.promotion import propose_promotion
 from rainier_ab.trials.registry import append_rows, as_json, find_rows
 from rainier_ab.trials.shadow.watches import regression_watches
 from rainier_ab.trials.succession import carry_out
-from rainier_ab_tests.support import copy_workspace, write_spec
+from rainier_ab_tests.support import write_spec
 from rainier_ab_tests.trials.markets import WINDOW, revise_prices
 
 
@@ -118,44 +118,6 @@ def test_a_verdict_does_not_outlive_its_benchmark(won):
     (won.root / "rainier.yaml").write_text("benchmark: SYN0001")
     with pytest.raises(ab.RainierError, match="revised after the verdict"):
         ab.promote(ab.open_workspace(won.root), "trial", "mf80")
-
-
-def test_a_verdict_that_rests_on_a_suspected_split_waits_for_the_operator(workspace, tmp_path):
-    probe = copy_workspace(workspace, tmp_path / "probe")
-    spec = write_spec(probe, window={"train": WINDOW["holdout"]}, horizon=1)
-    theirs, ours = (ab.outcomes(probe, spec, name).basket.days for name in ("champion", "mf80"))
-    day, symbol = next(
-        (b.date, symbol)
-        for at, (a, b) in enumerate(zip(theirs, ours, strict=True))
-        for symbol in b.symbols
-        if at > 10 and all(symbol not in each.symbols for each in theirs[at - 6 : at + 3])
-    )
-    night = workspace.calendar.shift(day, 2)
-    revise_prices(
-        workspace, lambda rows: 1 + 19 * (rows.symbol == symbol) * (rows.date >= night), None
-    )
-    challengers = [
-        {"id": "mf80", "override": {"layer_weight_money_flow": 0.8, "layer_weight_pattern": 0.1}}
-    ]
-    gate = {"alpha": 0.4, "margin": 0.3}
-    spec = write_spec(
-        workspace,
-        window=WINDOW,
-        challengers=challengers,
-        primary="total_return",
-        guardrails=[],
-        gate=gate,
-    )
-
-    result = ab.judge(workspace, spec)
-    assert result.verdicts[0].verdict == "promote"
-    assert any(f"Suspected split: {symbol}" in warning for warning in result.warnings)
-    with pytest.raises(ab.RainierError, match=f"depends on a suspected split: {symbol} on {night}"):
-        ab.promote(workspace, spec, "mf80")
-    with pytest.raises(ab.RainierError, match="no suspect move"):
-        ab.confirm(workspace, symbol, day)
-    ab.confirm(workspace, symbol, night)
-    assert ab.promote(workspace, spec, "mf80").header.version == 2
 
 
 def test_a_verdict_does_not_outlive_the_rules_that_it_was_reached_under(won):

@@ -6,10 +6,10 @@ from rainier_ab.arrays import Flags
 from rainier_ab.candidates.rules import outside
 from rainier_ab.candidates.rules.market import Market
 from rainier_ab.candidates.rules.settings import BLACKOUT_SERIES
-from rainier_ab.market.suspects import FALL, RISE
 
 BLACKOUT_BEFORE, BLACKOUT_AFTER = 3, 1
 ANOMALY_SESSIONS = 5
+FALL, RISE = 0.70, 1.80  # A close this far from the one before is wild, whether real or not.
 
 
 def unfit_for_entry(market: Market, first: int) -> Flags:

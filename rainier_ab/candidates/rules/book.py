@@ -19,13 +19,18 @@ def record_type(floats: str, whole: str = "") -> np.dtype[np.void]:
     return np.dtype(fields, align=True)
 
 
-# With no bar, `open`, `high` and `low` are NaN, and the other two are those of the latest bar.
+# With no trade, `open`, `high` and `low` are NaN, and the other two are those of the latest bar.
 BAR = record_type("open high low close average_volume")
 POSITION = record_type(
     "sign shares price stop target trail best risk borrowed",
     "stop_reason entered age due exit",
 )
-ACCOUNT = record_type("cash equity peak gross gains losses", "held finished wins")
+# Shares, negative for a short, that were paid out at `price`, and the trade that this finished.
+CLAIM = record_type("shares price", "trade")
+ACCOUNT = record_type(
+    "cash equity peak gross gains losses ordered idle",
+    "held finished wins claims payouts_done next_payout orders too_dear capped",
+)
 TRADE = record_type(
     "shares entry_price exit_price pnl net_return risk stop target", "symbol entered exited reason"
 )
@@ -39,6 +44,7 @@ class Reason(IntEnum):
     TIME = 4
     BUY_IN = 5
     STILL_OPEN = 6
+    STOPPED_TRADING = 7
 
 
 class Costs(NamedTuple):
@@ -55,12 +61,13 @@ class Book(NamedTuple):
     # The symbols with a position, oldest first. An unsigned index needs no test for being negative.
     held: NDArray[np.uint32]
     trades: Records  # Empty where no one will read them.
+    payouts: Records  # As `Corpus.payouts`, of these symbols.
+    claims: Records  # For each symbol.
 
 
-def new_book(symbols: int, trades: Records) -> Book:
-    return Book(
-        np.zeros(1, ACCOUNT), np.zeros(symbols, POSITION), np.zeros(symbols, np.uint32), trades
-    )
+def new_book(symbols: int, trades: Records, payouts: Records) -> Book:
+    positions, held = np.zeros(symbols, POSITION), np.zeros(symbols, np.uint32)
+    return Book(np.zeros(1, ACCOUNT), positions, held, trades, payouts, np.zeros(symbols, CLAIM))
 
 
 @step
@@ -68,9 +75,12 @@ def start_flat(book: Book, costs: Costs) -> None:
     account = book.account[0]
     for at in range(account["held"]):
         book.positions[book.held[at]]["shares"] = 0.0
+    for symbol in range(len(book.claims) if account["claims"] else 0):
+        book.claims[symbol]["shares"] = 0.0
     account["cash"] = account["equity"] = account["peak"] = costs.capital
     account["gross"] = account["gains"] = account["losses"] = 0.0
     account["held"] = account["finished"] = account["wins"] = 0
+    account["claims"] = account["payouts_done"] = account["next_payout"] = 0
 
 
 @step
@@ -96,6 +106,52 @@ def leave(book: Book, costs: Costs, symbol: int, session: int, price: float, rea
     account["gains"] += max(gain, 0.0)
     account["losses"] -= min(gain, 0.0)
     position["shares"] = 0.0
+
+
+@step
+def pay_out(book: Book, costs: Costs, session: int) -> None:
+    """Make the session's payouts on symbols that have stopped trading."""
+    account = book.account[0]
+    account["next_payout"] = NEVER
+    for payout in book.payouts[account["payouts_done"] :]:
+        if payout["session"] > session:
+            account["next_payout"] = payout["session"]
+            break
+        account["payouts_done"] += 1
+        symbol, price = payout["symbol"], payout["price"]
+        position, claim = book.positions[symbol], book.claims[symbol]
+        if claim["shares"]:
+            _pay_difference(book, costs, claim, price)
+        if position["shares"] and payout["pays_holders"] and payout["session"] == session:
+            if not payout["is_final"]:
+                claim["shares"], claim["price"] = position["sign"] * position["shares"], price
+                claim["trade"] = account["finished"]
+                account["claims"] += 1
+            leave(book, costs, symbol, session, price, Reason.STOPPED_TRADING.value)
+            _forget(book, symbol)
+
+
+@step
+def _pay_difference(book: Book, costs: Costs, claim: np.void, price: float) -> None:
+    """It may leave the cash in debit."""
+    account, shares = book.account[0], claim["shares"]
+    difference = (shares - abs(shares) * costs.rate) * (price - claim["price"])
+    account["cash"] += difference
+    account["claims"] -= 1
+    claim["shares"] = 0.0
+    if len(book.trades):
+        trade = book.trades[claim["trade"]]
+        trade["exit_price"], trade["pnl"] = price, trade["pnl"] + difference
+        trade["net_return"] = trade["pnl"] / (abs(shares) * trade["entry_price"] * (1 + costs.rate))
+
+
+@step
+def _forget(book: Book, symbol: int) -> None:
+    account, kept = book.account[0], 0
+    for at in range(account["held"]):
+        book.held[kept] = book.held[at]
+        kept += book.held[at] != symbol
+    account["held"] = kept
 
 
 @step

@@ -34,12 +34,13 @@ def suspicions(simulator: Simulator, span: Span) -> list[str]:
 def open_losses(trades: Records, when: str = "still held") -> list[str]:
     """A rule that sells only its winners has a perfect win rate."""
     held, done = still_open(trades)["pnl"], finished(trades)["pnl"]
-    lost = -held[held < 0].sum()
+    lost = -held.sum()
     if not len(done) or lost <= OPEN_LOSS_SHARE * max(done.sum(), -done[done < 0].sum()):
         return []
     return [
-        f"Open losses: positions {when} are down {lost:,.0f}, beside {done.sum():+,.0f} from "
-        "finished trades. The win rate, expectancy, profit factor and R multiples leave them out."
+        f"Open losses: positions {when} are down {lost:,.0f} together, beside "
+        f"{done.sum():+,.0f} from finished trades. The win rate, expectancy, profit factor and "
+        "R multiples leave them out."
     ]
 
 

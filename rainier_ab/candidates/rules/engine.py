@@ -52,6 +52,7 @@ class Trace(NamedTuple):
     picks: Ints  # [session, slot]: what it wants to hold after the next open.
     exposure: Floats  # At each close, the value of all positions over equity.
     orders: Records  # Those of the last close come first, and the rest are left over.
+    account: Records  # As it ended.
 
 
 class Desk(NamedTuple):
@@ -63,12 +64,15 @@ class Desk(NamedTuple):
     queue: Ints  # The orders, by preference.
 
 
-def new_desk(symbols: int, bank: Floats, program: Program, trace: Trace) -> Desk:
+def new_desk(symbols: int, bank: Floats, program: Program, trace: Trace, payouts: Records) -> Desk:
     registers = _aligned(program.registers, max(BLOCK_CELLS, symbols))
     orders = trace.orders if len(trace.orders) else np.empty(symbols, decisions.ORDER)
     queue = np.empty(symbols, np.int64)
     memory = Memory(registers, bank.reshape(-1), np.empty(len(program.inputs), np.int64))
-    return Desk(new_book(symbols, trace.trades), memory, orders, queue)
+    book = new_book(symbols, trace.trades, payouts)
+    return Desk(
+        book._replace(account=trace.account) if len(trace.account) else book, memory, orders, queue
+    )
 
 
 def _aligned(rows: int, cells: int) -> Floats:
@@ -117,7 +121,8 @@ def simulate(
                 bars, row = tape[session], (session - start) * symbols
                 if symbols >= WIDE:
                     _fetch_ahead(memory, (session + block) * symbols, symbols)
-                if not (signal < row + symbols or ordered or book.account[0]["held"]):
+                is_exposed = book.account[0]["held"] | book.account[0]["claims"]
+                if not (signal < row + symbols or ordered or is_exposed):
                     continue
                 if ordered:
                     if not opening.all_fit(book, costs, style, orders, ordered):

@@ -16,6 +16,7 @@ from rainier_ab.candidates.rules.book import (
     Reason,
     Records,
     leave,
+    pay_out,
     worth_at,
 )
 from rainier_ab.candidates.rules.prefetch import prefetch
@@ -35,6 +36,23 @@ def affordable(book: Book, costs: Costs, signalled: np.void, price: float, budge
         shares = np.floor(shares + 1e-9)
     # An order for less than a cent is what rounding left of the cash.
     return shares if price > 0 and shares * price >= 0.01 else 0.0
+
+
+@step
+def count_order(
+    book: Book, costs: Costs, signalled: np.void, price: float, budget: float, shares: float
+) -> None:
+    """Tally an order that had cash and a price, and what its size or the volume cap left idle."""
+    account = book.account[0]
+    wanted = min(budget, account["cash"] / (1 + costs.rate))
+    is_capped = costs.volume_share * signalled["average_volume"] * price < wanted
+    is_too_dear = not (is_capped or shares) and budget < price
+    if price > 0 and wanted > 0 and (shares or is_capped or is_too_dear):
+        account["orders"] += 1
+        account["capped"] += is_capped
+        account["too_dear"] += is_too_dear
+        account["ordered"] += wanted
+        account["idle"] += (wanted - shares * price) * (is_capped or is_too_dear)
 
 
 @step
@@ -79,6 +97,8 @@ def free_cash_at_open(book: Book, costs: Costs, bars: Records, session: int) -> 
 def trade_bar(book: Book, costs: Costs, bars: Records, session: int) -> float:
     """Take every position through the session, and give the account's return over it."""
     account, kept, worth, gross = book.account[0], 0, 0.0, 0.0
+    if session >= account["next_payout"]:
+        pay_out(book, costs, session)
     for at in range(account["held"]):
         symbol = book.held[at]
         position, bar = book.positions[symbol], bars[symbol]
@@ -137,6 +157,8 @@ def _exits_at_open(book: Book, costs: Costs, symbol: int, bar: np.void, session:
     opened = position["sign"] * bar["open"]
     if position["exit"] == LEAVING and not math.isnan(opened):
         reason = Reason.SIGNAL.value
+    elif session > position["due"] and not math.isnan(opened):
+        reason = Reason.TIME.value
     elif opened <= position["stop"]:
         reason = position["stop_reason"]
     elif opened >= position["target"]:

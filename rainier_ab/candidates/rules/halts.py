@@ -35,7 +35,7 @@ HALTS = Table(
 class Halt:
     """It stops the orders signalled from the close of `day` to that of `lifted`."""
 
-    action: Literal["halt", "lift"]
+    action: Literal["halt", "lift", "withdraw"]  # A guardrail withdraws a halt on a false move.
     author: Literal["operator", "guardrail"]
     reach: Reach
     target: str  # A strategy's name, a symbol, or nothing.
@@ -58,11 +58,15 @@ class Halt:
 
 
 def read_halts(store: Store, revision: int | None = None) -> list[Halt]:
-    """Halts and lifts, oldest first. A halt that was lifted says when."""
+    """Halts and lifts, oldest first. A halt that was lifted says when, and none was withdrawn."""
     names = HALTS.schema.names[1:]
     record: list[Halt] = []
     for row in store.read(HALTS, revision=revision, columns=names).to_pylist():
         new = Halt(**row)
+        if new.action == "withdraw":
+            withdrawn = replace(new, action="halt")
+            record = [old for old in record if replace(old, lifted=None) != withdrawn]
+            continue
         if new.action == "lift":
             record = [
                 replace(old, lifted=new.day) if is_in_force(old) and new.lifts(old) else old

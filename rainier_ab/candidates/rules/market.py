@@ -9,7 +9,7 @@ import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints, offsets
 from rainier_ab.candidates.rules.book import Records
-from rainier_ab.candidates.rules.tape import tape_of
+from rainier_ab.candidates.rules.tape import payouts_of, tape_of
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import ALWAYS_OPEN
 from rainier_ab.market.corpus import Corpus
@@ -37,6 +37,10 @@ class Market:
     @cached_property
     def tape(self) -> Records:
         return tape_of(self.corpus, self.codes)
+
+    @cached_property
+    def payouts(self) -> Records:
+        return payouts_of(self.corpus, self.codes)
 
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:
@@ -75,7 +79,8 @@ def members(corpus: Corpus, universe: str | Sequence[str]) -> tuple[str, ...]:
         yardstick = None if corpus.calendar.name == ALWAYS_OPEN else corpus.benchmark
         symbols = tuple(symbol for symbol in corpus.symbols if symbol != yardstick)
     else:
-        symbols = corpus.top.names if universe == "top100" else tuple(universe)
+        listed = corpus.top.names if universe == "top100" else map(corpus.name, universe)
+        symbols = tuple(dict.fromkeys(listed))
     if not symbols:
         missing = "top100 books" if universe == "top100" else "prices but the benchmark's"
         raise RainierError(

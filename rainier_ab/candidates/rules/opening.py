@@ -58,6 +58,10 @@ def fill_order(
     for symbol in range(first, first + legs):
         price, sign = tape[session, symbol]["open"], style.sign if symbol == first else -1.0
         shares = fills.affordable(book, costs, tape[session - 1, symbol], price, budget)
+        if len(book.trades):
+            fills.count_order(
+                book, costs, tape[session - 1, symbol], price, order["budget"], shares
+            )
         if shares > 0:
             fills.enter(book, costs, symbol, session, sign, price, shares)
             stop = sign * price - price * order["stop"]

@@ -20,9 +20,9 @@ from rainier_ab.candidates.rules.book import (
     record_type,
     start_flat,
 )
-from rainier_ab.candidates.rules.records import outcomes_of
+from rainier_ab.candidates.rules.records import cuts_of, outcomes_of
 from rainier_ab.candidates.rules.settings import Account
-from rainier_ab.candidates.rules.tape import costs_of, last_traded, tape_of
+from rainier_ab.candidates.rules.tape import costs_of, last_traded, payouts_of, tape_of
 from rainier_ab.compiled import kernel, step
 from rainier_ab.errors import RainierError, unknown
 from rainier_ab.market.corpus import Corpus
@@ -64,14 +64,16 @@ def trade_plans(
 
     returns, trades = np.zeros(last - span.first), np.empty(len(rows), TRADE)
     costs = costs_of(Account(), terms, corpus.calendar)
-    tape, book = tape_of(corpus, symbols), new_book(len(symbols), trades)
-    trades = trades[: _trade(tape, costs, rows, span.first, returns, book)]
+    book = new_book(len(symbols), trades, payouts_of(corpus, symbols))
+    trades = trades[: _trade(tape_of(corpus, symbols), costs, rows, span.first, returns, book)]
     trades["symbol"] = symbols[trades["symbol"]]
-    return outcomes_of(corpus, span, returns, trades, np.unique(rows["session"]))
+    return outcomes_of(
+        corpus, span, returns, trades, np.unique(rows["session"]), cuts_of(book.account)
+    )
 
 
 def _row(corpus: Corpus, place: dict[str, int], plan: PlannedTrade) -> tuple[float, ...]:
-    if plan.symbol not in place:
+    if (symbol := corpus.name(plan.symbol, plan.day)) not in place:
         raise RainierError(unknown("symbol", plan.symbol, place))
     sign = 1.0 if plan.direction == "long" else -1.0
     limit, stop, target = (
@@ -83,7 +85,7 @@ def _row(corpus: Corpus, place: dict[str, int], plan: PlannedTrade) -> tuple[flo
         ]
     )
     hold = len(corpus.sessions) if plan.hold is None else plan.hold
-    return sign, plan.size, limit, stop, target, place[plan.symbol], corpus.session(plan.day), hold
+    return sign, plan.size, limit, stop, target, place[symbol], corpus.session(plan.day), hold
 
 
 @kernel
@@ -115,6 +117,7 @@ def _fill(book: Book, costs: Costs, tape: Records, plan: np.void, session: int) 
     signed = min(sign * bar["open"], plan["limit"])
     price, budget = sign * signed, plan["size"] * book.account[0]["equity"]
     shares = fills.affordable(book, costs, tape[session - 1, symbol], price, budget)
+    fills.count_order(book, costs, tape[session - 1, symbol], price, budget, shares)
     if shares and plan["stop"] < signed < plan["target"]:
         fills.enter(book, costs, symbol, session, sign, price, shares)
         fills.protect(position, plan["stop"], plan["target"], math.inf)

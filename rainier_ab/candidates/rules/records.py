@@ -1,6 +1,7 @@
 """From the engine's arrays to the outcomes that every reward reads."""
 
 import math
+from dataclasses import fields
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from rainier_ab.candidates.rules.book import Reason, Records
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.outcomes import Holds, Outcomes, TradeRecord
+from rainier_ab.scoring.scorecard import CutOrders
 from rainier_ab.scoring.windows import Span
 
 _REASONS = [reason.name.lower() for reason in Reason]
@@ -44,8 +46,19 @@ def trade_records(corpus: Corpus, trades: Records) -> tuple[TradeRecord, ...]:
     return tuple(map(TradeRecord, *columns))
 
 
+def cuts_of(account: Records) -> CutOrders | None:
+    """Of the account of a book that kept its trades. None if no order was cut."""
+    cuts = CutOrders(*(account[0][field.name].item() for field in fields(CutOrders)))
+    return cuts if cuts.too_dear or cuts.capped else None
+
+
 def outcomes_of(
-    corpus: Corpus, span: Span, returns: Floats, trades: Records, selection_days: Ints
+    corpus: Corpus,
+    span: Span,
+    returns: Floats,
+    trades: Records,
+    selection_days: Ints,
+    cut_orders: CutOrders | None = None,
 ) -> Outcomes:
     """`trades` has the positions still open too, and numbers its symbols as the corpus does."""
     return Outcomes(
@@ -55,4 +68,5 @@ def outcomes_of(
         selection_days,
         lambda: Holds(trades["symbol"], trades["entered"], trades["exited"], trades["net_return"]),
         trades=trade_records(corpus, finished(trades)),
+        cut_orders=cut_orders,
     )

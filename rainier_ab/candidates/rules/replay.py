@@ -50,7 +50,7 @@ class RulesReplay:
 
     def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
         simulator, market = self.simulator, self.simulator.market
-        if symbol not in market.symbols:
+        if (symbol := market.corpus.name(symbol, day)) not in market.symbols:
             return {"summary": f"{symbol} is not in the strategy's universe."}
         place, session = market.symbols.index(symbol), market.corpus.session(day)
         code, run = market.codes[place], simulator.run(Span(span.first, session))

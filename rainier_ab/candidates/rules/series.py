@@ -116,7 +116,9 @@ class SeriesMaker:
     def _on_other(self, symbol: str, node: Node, values: Values) -> Floats:
         corpus = self.market.corpus
         if symbol not in self._others:
-            self._others[symbol] = SeriesMaker(Market(corpus, [symbol], self.market.origin))
+            self._others[symbol] = SeriesMaker(
+                Market(corpus, [corpus.name(symbol)], self.market.origin)
+            )
         other = self._others[symbol].market
         if not other.size:
             raise RainierError(

@@ -11,24 +11,32 @@ import numpy as np
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.candidates.rules import nodes
 from rainier_ab.candidates.rules.bank import Bank
-from rainier_ab.candidates.rules.book import TRADE, Records
+from rainier_ab.candidates.rules.book import ACCOUNT, TRADE, Records
 from rainier_ab.candidates.rules.decisions import ORDER, SIZINGS, Style
 from rainier_ab.candidates.rules.engine import Population, Trace, new_desk, simulate
 from rainier_ab.candidates.rules.logic import PRIORITY, SIZE, Logic
 from rainier_ab.candidates.rules.market import Market, members
 from rainier_ab.candidates.rules.nodes import Node
 from rainier_ab.candidates.rules.program import Assembly
-from rainier_ab.candidates.rules.records import outcomes_of, still_open
+from rainier_ab.candidates.rules.records import cuts_of, outcomes_of, still_open
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.tape import costs_of, last_traded
 from rainier_ab.compiled import core_count
 from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.suspects import Suspect, find_suspects, without_suspects
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.outcomes import Outcomes
+from rainier_ab.scoring.scorecard import CutOrders
 from rainier_ab.scoring.windows import Span, Terms
 
 BARS_WORTH_A_THREAD = 200_000
-_NO_TRACE = Trace(np.empty(0, TRADE), np.empty((0, 0), np.int64), np.empty(0), np.empty(0, ORDER))
+_NO_TRACE = Trace(
+    np.empty(0, TRADE),
+    np.empty((0, 0), np.int64),
+    np.empty(0),
+    np.empty(0, ORDER),
+    np.empty(0, ACCOUNT),
+)
 
 
 def bank_for(corpus: Corpus, universe: str | Sequence[str]) -> Bank:
@@ -46,12 +54,13 @@ class Run:
     picks: Ints  # As `Replay.picks` gives them.
     exposure: Floats  # For each of the corpus's sessions.
     orders: Records  # The entries that the last close signalled. A pair has its long leg's.
+    cut_orders: CutOrders | None
 
     @cached_property
     def outcomes(self) -> Outcomes:
         first = self.span.first
         days = first + np.flatnonzero(self.picks[first : first + len(self.returns), 0] >= 0)
-        return outcomes_of(self.corpus, self.span, self.returns, self.trades, days)
+        return outcomes_of(self.corpus, self.span, self.returns, self.trades, days, self.cut_orders)
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,18 @@ class Simulator:
         """The same program on another market."""
         return replace(self, bank=bank)
 
+    @property
+    def suspects(self) -> list[Suspect]:
+        """The corpus's suspect moves in the symbols that it trades or reads."""
+        corpus = self.market.corpus
+        read = {*self.market.symbols, corpus.benchmark, *map(corpus.name, self.logic.words("on"))}
+        return [each for each in find_suspects(corpus) if each.symbol in read]
+
+    def without(self, suspects: Sequence[Suspect]) -> "Simulator":
+        """The same program on the other reading of these suspect moves."""
+        corpus = without_suspects(self.market.corpus, suspects)
+        return self.on(Bank(Market(corpus, self.market.symbols)))
+
     def including(self, picks: Ints) -> "Simulator":
         """With symbols that were picked on the day, though revised books have dropped them."""
         corpus, lost = self.market.corpus, np.setdiff1d(picks[picks >= 0], self.market.codes)
@@ -111,6 +132,7 @@ class Simulator:
             np.full((len(corpus.sessions), len(codes)), -1),
             np.zeros(len(corpus.sessions)),
             np.zeros(len(codes), ORDER),
+            np.zeros(1, ACCOUNT),
         )
         spans = self.span_rows([span])
         returns = np.zeros((1, spans[0, 1] - span.first))
@@ -124,7 +146,9 @@ class Simulator:
         is_new = ~np.isin(picks[span.last], [-1, *still_open(trades)["symbol"]])
         orders = trace.orders[: is_new.sum() // (1 + (self.strategy.side == "pair"))]
         orders["symbol"] = codes[orders["symbol"]]
-        return Run(corpus, span, returns[0], trades, picks, trace.exposure, orders)
+        return Run(
+            corpus, span, returns[0], trades, picks, trace.exposure, orders, cuts_of(trace.account)
+        )
 
     def span_rows(self, spans: Sequence[Span]) -> Ints:
         corpus = self.market.corpus
@@ -174,7 +198,9 @@ class Simulator:
 
         def run_part(part: slice) -> None:
             population = Population(constants[part], slots[part], spans[part], trades[part])
-            desk = new_desk(len(market.symbols), self.bank.grids, assembly.program, trace)
+            desk = new_desk(
+                len(market.symbols), self.bank.grids, assembly.program, trace, market.payouts
+            )
             simulate(*shared, style, costs, population, returns[part], trace, desk)
 
         parts = min(4 * core_count(), returns.size * len(market.symbols) // BARS_WORTH_A_THREAD)
@@ -195,6 +221,6 @@ class Simulator:
             count = np.diff(market.corpus.top.starts)
             count = count if market.origin is None else count[market.origin]
         else:
-            count = np.full(len(market.corpus.sessions), len(universe))
+            count = np.full(len(market.corpus.sessions), len(members(market.corpus, universe)))
         breadth: Floats = np.maximum(count, 1.0)
         return breadth

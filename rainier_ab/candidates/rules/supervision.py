@@ -59,7 +59,7 @@ class Trader:
         """For each of its symbols."""
         symbols = self.simulator.market.symbols
         if halt.reach == "symbol":
-            return np.isin(symbols, halt.target)
+            return np.isin(symbols, self.simulator.market.corpus.name(halt.target, halt.day))
         is_ours = halt.reach == "everything" or halt.names(self.name, self.settings_hash)
         return np.full(len(symbols), is_ours)
 

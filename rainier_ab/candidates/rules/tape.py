@@ -29,8 +29,17 @@ def costs_of(account: Account, terms: Terms, calendar: Calendar) -> Costs:
 def tape_of(corpus: Corpus, symbols: Ints) -> Records:
     """[session, place in `symbols`]: each bar, and the mean volume of the bars up to it."""
     tape = np.empty((len(corpus.sessions), len(symbols)), BAR)
-    _lay_out(tape, symbols, *corpus.bars)
+    _lay_out(tape, symbols, corpus.traded_open, *corpus.bars[1:])
     return tape
+
+
+def payouts_of(corpus: Corpus, symbols: Ints) -> Records:
+    """The corpus's payouts on these symbols, numbered by their place among them."""
+    place = np.full(len(corpus.symbols), -1)
+    place[symbols] = np.arange(len(symbols))
+    payouts: Records = corpus.payouts[place[corpus.payouts["symbol"]] >= 0]
+    payouts["symbol"] = place[payouts["symbol"]]
+    return payouts
 
 
 def last_traded(corpus: Corpus, span: Span) -> int:
@@ -54,8 +63,9 @@ def _lay_out(
         for session in range(len(tape)):
             bar, opened = tape[session, place], opens[symbol, session]
             bar["open"] = bar["high"] = bar["low"] = opened
-            if not math.isnan(opened):
+            if not math.isnan(closes[symbol, session]):
                 close = closes[symbol, session]
+            if not math.isnan(opened):
                 # Some published bars have an open or a close outside their range.
                 bar["high"] = max(highs[symbol, session], opened, close)
                 bar["low"] = min(lows[symbol, session], opened, close)

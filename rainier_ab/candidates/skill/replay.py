@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rainier_ab.arrays import Ints
+from rainier_ab.candidates.costly import CostlyReplay
 from rainier_ab.candidates.rules.planned import PlannedTrade, trade_plans
 from rainier_ab.candidates.skill.decisions import Decision, first_of_each, paper_decisions
 from rainier_ab.candidates.skill.evidence import Case
@@ -30,10 +31,14 @@ def trading_sessions(corpus: Corpus, span: Span) -> range:
     return range(span.first, min(span.last, corpus.last_priced, span.last + 1 - span.embargo))
 
 
-class SkillReplay:
-    def __init__(self, panel: Panel, terms: Terms) -> None:
+class SkillReplay(CostlyReplay):
+    def __init__(self, panel: Panel, terms: Terms, prices: Corpus | None = None) -> None:
         self._panel, self._terms = panel, terms
         self._skill, self._corpus = panel.skill, panel.desk.corpus
+        self._prices = prices or self._corpus
+
+    def at_prices_of(self, corpus: Corpus) -> "SkillReplay":
+        return SkillReplay(self._panel, self._terms, corpus)
 
     def picks(self, span: Span) -> Ints:
         corpus = self._corpus
@@ -41,7 +46,7 @@ class SkillReplay:
         decided = self._decide(range(span.first, span.last + 1), for_shadow=span.on_paper)
         wanted = filter(self._is_pick, decided)
         for day, decisions in groupby(wanted, lambda decision: decision.day):
-            symbols = [corpus.symbols.index(decision.symbol) for decision in decisions]
+            symbols = [corpus.code(decision.symbol, day) for decision in decisions]
             picks[corpus.session(day), : len(symbols)] = symbols
         return picks
 
@@ -53,7 +58,10 @@ class SkillReplay:
         """It asks no model: each pick trades on the thesis that was stored for it."""
         corpus, panel = self._corpus, self._panel
         days = Window(corpus.day(span.first), corpus.day(span.last))
-        stored = paper_decisions(panel.desk.store, panel.sha, days, corpus.calendar)
+        stored = [
+            each.model_copy(update={"symbol": corpus.name(each.symbol, each.day)})
+            for each in paper_decisions(panel.desk.store, panel.sha, days, corpus.calendar)
+        ]
         tradable = first_of_each(filter(self._is_pick, stored))
         keys = [
             (corpus.day(session), corpus.symbols[symbol])
@@ -93,16 +101,17 @@ class SkillReplay:
             record = TrackRecord(self._corpus, decisions, self._skill.reflection)
             picked = [each for each in picked if (record.calibrated(each) or 0.0) >= floor]
         plans = list(map(self._plan, picked))
-        outcomes = trade_plans(self._corpus, self._terms, span, plans)
+        outcomes = trade_plans(self._prices, self._terms, span, plans)
         extension = skill_extension(self._panel, self._terms, decisions, plans, outcomes)
         return replace(outcomes, extension=extension)
 
     def _plan(self, decision: Decision) -> PlannedTrade:
         corpus, thesis = self._corpus, decision.thesis
         assert thesis and thesis.entry and thesis.stop and thesis.target and decision.close
-        row, session = corpus.symbols.index(decision.symbol), corpus.session(decision.day)
+        row, session = corpus.code(decision.symbol, decision.day), corpus.session(decision.day)
         ratio = float(corpus.latest_close[row, session]) / decision.close
         scale = ratio if max(ratio, 1 / ratio) > SPLIT_RATIO else 1.0
+        scale *= float(self._prices.latest_close[row, session] / corpus.latest_close[row, session])
         return PlannedTrade(
             decision.symbol,
             decision.day,

@@ -7,7 +7,7 @@ them would. Any other change is a correction, and is brought to the stored basis
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +25,7 @@ from rainier_ab.market.readers.rebase import LARGE_SHIFT, SAME_PRICE, SMALLEST_S
 from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import KEYS, PRICES, SOURCES, current_rows
 
-DATABASE_PRICES = replace(PRICES, name="database_prices")
+DATABASE_PRICES = Table("database_prices", PRICES.schema, PRICES.day_column)
 REWRITTEN = 10  # The sessions that the job writes each night.
 ROUNDING = 1e-3  # Ratios this close are one basis.
 

@@ -15,14 +15,25 @@ from rainier_ab.research.paper.guardrails import Breach
 from rainier_ab.research.paper.records import OnPaper
 
 
-def enforce_guardrails(books: Sequence[PaperBook], stopped: Sequence[OnPaper]) -> list[Halt]:
-    """Make the books obey each halt that is newly due, earliest first, and give those halts."""
+def enforce_guardrails(
+    books: Sequence[PaperBook], stopped: Sequence[OnPaper], recorded: Sequence[Halt] = ()
+) -> list[Halt]:
+    """Make the books obey each halt that is due, earliest first, and give those halts.
+
+    `recorded` has the halts of days that are being traded again. One that is still due is given as
+    it was, with any lifting of it.
+    """
     trips: list[Halt] = []
     while due := list(_due(books, stopped)):
-        trips.append(min(due, key=lambda halt: halt.day))
+        trip = min(due, key=lambda halt: halt.day)
+        trips.append(next((it for it in recorded if _breach(it) == _breach(trip)), trip))
         for book in books:
             book.obey(trips[-1])
     return trips
+
+
+def _breach(halt: Halt) -> tuple[object, ...]:
+    return halt.target, halt.day, [limit for limit in guardrails.LIMITS if limit in halt.reason]
 
 
 def _due(books: Sequence[PaperBook], stopped: Sequence[OnPaper]) -> Iterator[Halt]:

@@ -9,10 +9,12 @@ import numpy as np
 from rainier_ab.candidates.rules.bank import Bank
 from rainier_ab.candidates.rules.halts import Halt
 from rainier_ab.candidates.rules.records import finished, still_open
-from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.candidates.rules.simulator import Run, Simulator
 from rainier_ab.candidates.rules.supervision import Trader
+from rainier_ab.market.stoppages import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.research.paper.records import Evening, OnPaper
 from rainier_ab.research.paper.versions import with_earlier
+from rainier_ab.research.strategies.runs import Readings
 from rainier_ab.research.strategies.study import terms_of
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.windows import Span
@@ -55,20 +57,31 @@ class PaperBook:
             if self.paper.evenings.get(day := self.corpus.day(session)) != evening:
                 yield self.paper.name, day, evening
 
+    @property
+    def readings(self) -> Readings:
+        return Readings.of(self.trader.simulator, self.run, self._run_on)
+
     def _run_again(self) -> None:
+        self.run = self._run_under_halts(self.trader)
+        self.equity = self.paper.strategy.capital * Equity(self.run.returns).curve
+
+    def _run_on(self, simulator: Simulator) -> Run:
+        return self._run_under_halts(replace(self.trader, simulator=simulator))
+
+    def _run_under_halts(self, trader: Trader) -> Run:
         name = self.paper.name
         halts = [replace(it, target=name) if it.reach == "strategy" else it for it in self.halts]
-        self.run = self.trader.run([replace(halt, day=halt.paper_day) for halt in halts])
-        self.equity = self.paper.strategy.capital * Equity(self.run.returns).curve
+        return trader.run([replace(halt, day=halt.paper_day) for halt in halts])
 
 
 def _trader(paper: OnPaper, bank: Bank) -> Trader:
     corpus = bank.market.corpus
-    code = {symbol: at for at, symbol in enumerate(corpus.symbols)}
     widest = max([1, *(len(evening.symbols) for evening in paper.evenings.values())])
     picks = np.full((len(corpus.sessions), widest), -1)
     for day, (symbols, _) in paper.evenings.items():
-        picks[corpus.session(day), : len(symbols)] = [code[symbol] for symbol in symbols]
+        picks[corpus.session(day), : len(symbols)] = [
+            corpus.code(symbol, day) for symbol in symbols
+        ]
     simulator = Simulator.of(paper.strategy, corpus, terms_of(paper.cost_bps), bank).including(
         picks
     )
@@ -76,5 +89,7 @@ def _trader(paper: OnPaper, bank: Bank) -> Trader:
     first, recorded = corpus.session(paper.started), corpus.session(paper.last_day)
     # Other symbols' prices may be stored first, and must not close this strategy's day.
     last = int(np.flatnonzero(simulator.market.has_bar.any(axis=0)).max(initial=recorded))
+    if corpus.last_priced - last >= SESSIONS_BEFORE_PAYOUT:
+        last = corpus.last_priced  # They are not late: they have stopped trading.
     settled = min(recorded, last - 1) if paper.evenings else -1
     return Trader(paper.name, paper.versions[-1].hash, simulator, Span(first, last), picks, settled)

@@ -14,6 +14,7 @@ SHARPE_SHARE, SHARPE_DAYS = 0.5, 30
 # A stored halt is matched to its limit by these words in its reason.
 DAILY_LOSS, DRAWDOWN, EXPOSURE = "a daily loss", "a drawdown", "gross exposure"
 LOSSES, SHARPE = "losing trades in a row", "its Sharpe ratio"
+LIMITS = DAILY_LOSS, DRAWDOWN, EXPOSURE, LOSSES, SHARPE
 # For a limit's words, the session after which it counts, or None while it is tripped.
 Watch = Callable[[str], int | None]
 

@@ -12,7 +12,6 @@ from rainier_ab.research.strategies.runs import (
     all_rewards,
     if_set,
     open_positions,
-    run_warnings,
 )
 from rainier_ab.scoring.outcomes import TradeRecord
 from rainier_ab.scoring.scorecard import Rewards
@@ -48,6 +47,7 @@ class PaperStatus:
     orders: list[Order]
     trades: tuple[TradeRecord, ...]
     warnings: list[str]
+    rewards_without_suspects: Rewards
 
 
 def paper_status(workspace: Workspace) -> list[PaperStatus]:
@@ -58,6 +58,8 @@ def paper_status(workspace: Workspace) -> list[PaperStatus]:
 def _status(workspace: Workspace, book: PaperBook) -> PaperStatus:
     paper, run, halts = book.paper, book.run, list(filter(is_in_force, book.halts))
     counted_days, waiting_for = readiness(workspace, book)
+    if (readings := book.readings).mattering:
+        waiting_for.append("its suspect moves to be settled")
     positions, notes = open_positions(run), [SYNTHETIC] * workspace.settings.synthetic
     return PaperStatus(
         name=paper.name,
@@ -73,15 +75,17 @@ def _status(workspace: Workspace, book: PaperBook) -> PaperStatus:
         positions=positions,
         orders=_orders(book, [position.symbol for position in positions], halts),
         trades=run.outcomes.trades or (),
-        warnings=notes + run_warnings(workspace.store, run),
+        warnings=notes + readings.warnings,
+        rewards_without_suspects=all_rewards(readings.other.outcomes),
     )
 
 
 def _orders(book: PaperBook, held: list[str], halts: list[Halt]) -> list[Order]:
     strategy, wanted = book.paper.strategy, book.wanted(book.run.span.last)
+    pair = book.trader.simulator.market.symbols
 
     def may_exit(symbol: str) -> bool:
-        legs = strategy.universe if strategy.side == "pair" else [symbol]
+        legs = pair if strategy.side == "pair" else [symbol]
         return not any(
             halt.author == "operator" and (halt.reach != "symbol" or halt.target in legs)
             for halt in halts
@@ -91,7 +95,7 @@ def _orders(book: PaperBook, held: list[str], halts: list[Halt]) -> list[Order]:
     signalled = {book.corpus.symbols[order["symbol"]]: order for order in book.run.orders}
 
     def entry(symbol: str) -> Order:
-        order = signalled[strategy.universe[0] if strategy.side == "pair" else symbol]
+        order = signalled[pair[0] if strategy.side == "pair" else symbol]
         levels = (if_set(round(100 * order[name], 10)) for name in ("stop", "trail", "target"))
         return Order(symbol, "enter", float(order["budget"]), *levels)
 

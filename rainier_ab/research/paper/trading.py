@@ -16,6 +16,7 @@ from rainier_ab.progress import announce, track
 from rainier_ab.research.paper import records
 from rainier_ab.research.paper.account import enforce_guardrails
 from rainier_ab.research.paper.book import PaperBook
+from rainier_ab.research.paper.false_moves import first_false_move
 from rainier_ab.research.paper.records import OnPaper
 from rainier_ab.research.strategies.strategy_file import StrategyFile
 from rainier_ab.research.strategies.study import design_of, require_prices, terms_of
@@ -54,7 +55,8 @@ def stop_paper(workspace: Workspace, name: str) -> None:
 def trade_paper(workspace: Workspace) -> list[PaperBook]:
     """Bring every paper strategy up to the last stored close. Calling it again changes nothing.
 
-    An evening's orders may be decided again until later prices arrive, and never after.
+    An evening's orders may be decided again until later prices arrive, and after that only
+    if a suspect move that they followed turns out not to be real.
     """
     # The lock is held throughout, so that a halt comes either before all of this or after it.
     with workspace.store.locked():
@@ -99,28 +101,38 @@ def _trade(workspace: Workspace) -> list[PaperBook]:
     everyone = records.ever_on_paper(store)
     if not (papers := [paper for paper in everyone if not paper.is_stopped]):
         return []
-    corpus, halts = _corpus(workspace, papers), read_halts(store)
+    corpus, halts, in_doubt = _corpus(workspace, papers), read_halts(store), []
+    if since := first_false_move(store, papers, corpus, partial(_corpus, workspace, papers)):
+        for paper in papers:
+            paper.evenings = {day: it for day, it in paper.evenings.items() if day < since}
+        in_doubt = [it for it in halts if it.author == "guardrail" and it.day >= since]
+        halts = [it for it in halts if it not in in_doubt]
+        announce(f"A move on {since} was not real, so paper trading is redone from that day.")
     bank = cache(partial(bank_for, corpus))
     books = [
         PaperBook(paper, bank(paper.strategy.universe), halts)
         for paper in track(papers, "Trading on paper")
     ]
-    trips = enforce_guardrails(books, [paper for paper in everyone if paper.is_stopped])
+    due = enforce_guardrails(books, [paper for paper in everyone if paper.is_stopped], in_doubt)
+    trips = [halt for halt in due if halt not in in_doubt]
+    withdrawn = [replace(halt, action="withdraw") for halt in in_doubt if halt not in due]
     for paper, book in zip(papers, books, strict=True):
         if (last := corpus.day(book.run.span.last)) > paper.last_day:
             design = design_of(paper.strategy, paper.strategy, {"cost_bps": paper.cost_bps})
             days = Window(paper.last_day, last)
             enter_reveal(store, f"paper-{paper.name}", design, "paper", days)
     with store.transaction() as transaction:
-        append_halts(transaction, trips)
+        append_halts(transaction, withdrawn + trips)
         records.append_evenings(transaction, (it for book in books for it in book.unrecorded()))
+    for halt in withdrawn:
+        announce(f"Withdrawn: the halt of {halt}")
     for trip in trips:
         announce(f"A guardrail has tripped. Halted: {trip}")
     return books
 
 
-def _corpus(workspace: Workspace, papers: Sequence[OnPaper]) -> Corpus:
+def _corpus(workspace: Workspace, papers: Sequence[OnPaper], revision: int | None = None) -> Corpus:
     scope = Rules().scope([version.strategy for paper in papers for version in paper.versions])
     wanted = {symbol for paper in papers for it in paper.evenings.values() for symbol in it.symbols}
     window = Window(min(paper.started for paper in papers), scoreable_days(workspace, scope).last)
-    return workspace.corpus(window, replace(scope, symbols=scope.symbols | wanted))
+    return workspace.corpus(window, replace(scope, symbols=scope.symbols | wanted), revision)

@@ -7,20 +7,22 @@ import numpy as np
 
 from rainier_ab.candidates.rules.checks import held_growth
 from rainier_ab.candidates.rules.simulator import Run
+from rainier_ab.candidates.rules.type import as_candidate
+from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.market.calendar import ALWAYS_OPEN
 from rainier_ab.market.corpus import Regime
 from rainier_ab.market.window import Window
 from rainier_ab.research.strategies.periods import stress_periods
 from rainier_ab.research.strategies.runs import (
     OpenPosition,
+    Readings,
     all_rewards,
     open_positions,
-    run_warnings,
 )
 from rainier_ab.research.strategies.study import BACKTEST, Study, design_of
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.outcomes import Outcomes, TradeRecord, benchmark_equity
-from rainier_ab.scoring.scorecard import Rewards
+from rainier_ab.scoring.scorecard import CutOrders, Rewards
 from rainier_ab.scoring.standard_rewards import max_drawdown, sharpe, total_return
 from rainier_ab.scoring.windows import Span, days_of
 from rainier_ab.trials.ledger import enter_reveal
@@ -64,7 +66,7 @@ class Backtest:
     corpus_hash: str
     cost_bps: float
     rewards: Rewards
-    buy_and_hold: float  # The return of the universe, equally weighted and without costs.
+    buy_and_hold: float  # The universe, equally weighted and at no cost, once it could trade.
     mean_exposure: float
     regimes: list[InRegime]
     stress_periods: list[InPeriod]
@@ -72,6 +74,8 @@ class Backtest:
     trades: tuple[TradeRecord, ...]
     open_positions: list[OpenPosition]
     warnings: list[str]
+    rewards_without_suspects: Rewards
+    cut_orders: CutOrders | None
 
 
 def backtest(study: Study, periods: Mapping[str, Window] | None = None) -> tuple[Backtest, Run]:
@@ -79,20 +83,24 @@ def backtest(study: Study, periods: Mapping[str, Window] | None = None) -> tuple
     simulator, span, corpus = study.simulator, study.span, study.corpus
     run, window, cost_bps = simulator.run(span), days_of(corpus, span), simulator.terms.cost_bps
     named = {} if study.workspace.settings.synthetic else _named_periods(run)
+    tradable = tradable_span(as_candidate(simulator.strategy), run.outcomes)
+    readings = Readings.of(simulator, run)
     result = Backtest(
         strategy=study.name,
         window=str(window),
         corpus_hash=corpus.hash,
         cost_bps=cost_bps,
         rewards=all_rewards(run.outcomes),
-        buy_and_hold=held_growth(simulator.market, span) - 1,
+        buy_and_hold=held_growth(simulator.market, tradable) - 1,
         mean_exposure=_invested(run, span.first, span.last),
         regimes=list(_by_regime(run.outcomes)),
         stress_periods=list(_by_period(run, named | dict(periods or {}))),
         ablation=list(_ablation(study, run)),
         trades=run.outcomes.trades or (),
         open_positions=open_positions(run),
-        warnings=study.notes + run_warnings(study.workspace.store, run),
+        warnings=study.notes + readings.warnings,
+        rewards_without_suspects=all_rewards(readings.other.outcomes),
+        cut_orders=run.cut_orders,
     )
     strategy, terms = simulator.strategy, {"cost_bps": cost_bps, "train": str(window)}
     design = design_of(strategy, strategy, terms, len(result.ablation))

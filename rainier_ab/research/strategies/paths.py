@@ -33,7 +33,7 @@ def resampled_markets(
     lasts only until the next is asked for, which overwrites its bars.
     """
     corpus, scope = market.corpus, Rules().scope([strategy])
-    needed = {corpus.benchmark, *market.symbols, *scope.symbols}
+    needed = {corpus.benchmark, *market.symbols, *map(corpus.name, scope.symbols)}
     kept = np.flatnonzero([scope.books or symbol in needed for symbol in corpus.symbols])
     bars, days = Bars(*(field[kept] for field in corpus.bars)), slice(span.first + 1, span.last + 1)
     latest = corpus.latest_close[kept, span.first : span.last + 1]
@@ -43,7 +43,7 @@ def resampled_markets(
     )
     growth = np.nan_to_num(moves[3], nan=1.0)
     start = latest[np.arange(len(kept)), np.argmax(~np.isnan(latest), axis=1), None]
-    symbols = tuple(corpus.symbols[at] for at in kept)
+    symbols, is_halted = tuple(corpus.symbols[at] for at in kept), corpus.is_halted[kept]
     # Fresh memory for each path would take longer than simulating it.
     taken, before = np.empty((2, *growth.shape))
     for _ in range(count):
@@ -56,4 +56,12 @@ def resampled_markets(
         for field, move in zip(bars, moves, strict=False):
             np.multiply(take(move), before, out=field[:, days])
         bars.volume[:, days] = take(volume)
-        yield Market(replace(corpus, symbols=symbols, bars=bars), market.symbols, origin)
+        path = replace(
+            corpus,
+            symbols=symbols,
+            # The corpus locks what it is given, and the next path must write to these.
+            bars=Bars(*(field.view() for field in bars)),
+            is_halted=is_halted[:, origin] if is_halted.any() else is_halted,
+            actions=(),
+        )
+        yield Market(path, market.symbols, origin)

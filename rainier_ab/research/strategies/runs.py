@@ -1,21 +1,18 @@
 """What is shown of any run of a rule strategy: its rewards, open positions and warnings."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-import numpy as np
-
 from rainier_ab.candidates.rules.checks import open_losses
 from rainier_ab.candidates.rules.records import still_open
-from rainier_ab.candidates.rules.series import MAX_STALE_SESSIONS
-from rainier_ab.candidates.rules.simulator import Run
-from rainier_ab.market.store import Store
-from rainier_ab.market.suspects import find_suspects, suspect_cells, unconfirmed
+from rainier_ab.candidates.rules.simulator import Run, Simulator
+from rainier_ab.market.suspects import Suspect
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.rewards import registered_rewards
 from rainier_ab.scoring.scorecard import Rewards
-from rainier_ab.trials.warnings import split_warning
+from rainier_ab.scoring.stakes import Stakes, suspect_warnings
 
 
 @dataclass(frozen=True)
@@ -55,25 +52,29 @@ def if_set(level: float) -> float | None:
     return float(level) if math.isfinite(level) else None
 
 
-def run_warnings(store: Store, run: Run) -> list[str]:
-    """What a reader should know before trusting the run."""
-    return [*open_losses(run.trades), *_stopped_trading(run), *_splits_held(store, run)]
+@dataclass(frozen=True)
+class Readings:
+    """A run as published, and again as if no suspect move had happened."""
 
+    published: Run
+    other: Run
+    mattering: list[Suspect]  # The greatest first.
 
-def _stopped_trading(run: Run) -> list[str]:
-    corpus, last = run.corpus, run.span.first + len(run.returns)
-    recent = corpus.bars.close[:, max(0, last - MAX_STALE_SESSIONS) : last + 1]
-    held = still_open(run.trades)["symbol"]
-    if not (gone := [corpus.symbols[code] for code in held if np.isnan(recent[code]).all()]):
-        return []
-    return [
-        f"Stopped trading: {', '.join(gone[:5])}{' and others' * (len(gone) > 5)} ran out of bars "
-        "while held, and stay valued at the last close. A loss on delisting is not counted."
-    ]
+    @classmethod
+    def of(
+        cls, simulator: Simulator, run: Run, again: Callable[[Simulator], Run] | None = None
+    ) -> "Readings":
+        """`again` makes the same run on another simulator, where that takes more than its span."""
+        if not (suspects := simulator.suspects):
+            return cls(run, run, [])
+        reread = simulator.without(suspects)
+        other = again(reread) if again else reread.run(run.span)
+        stake = Stakes(run.corpus, suspects).weigh(run.outcomes, other.outcomes)
+        return cls(run, other, [*stake.ranked(suspects)])
 
-
-def _splits_held(store: Store, run: Run) -> list[str]:
-    suspects = find_suspects(run.corpus)
-    counts = run.outcomes.holds().spanning(*suspect_cells(run.corpus, suspects))
-    held = [suspects[at] for at in np.flatnonzero(counts)]
-    return [split_warning(it, "the strategy") for it in held and unconfirmed(store, held)]
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader should know before trusting the run."""
+        run = self.published
+        idle = [f"Idle money: {run.cut_orders}"] if run.cut_orders else []
+        return [*open_losses(run.trades), *idle, *suspect_warnings(self.mattering)]

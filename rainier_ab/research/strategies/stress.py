@@ -37,7 +37,19 @@ class Stress:
 
 
 def stress(simulator: Simulator, span: Span, seed: int = 0) -> Stress:
-    """It reads nothing after `span`, and stores nothing. Other symbols come from the corpus."""
+    """It reads nothing after `span`, and stores nothing. Other symbols come from the corpus.
+
+    The figures are as published. It passes only if it does without the suspect moves too.
+    """
+    published = _stress(simulator, span, seed)
+    if not (published.passed and (suspects := simulator.suspects)):
+        return published
+    other = _stress(simulator.without(suspects), span, seed)
+    flags = [f"Without the suspect moves: {flag}" for flag in other.flags]
+    return replace(published, flags=flags, passed=other.passed)
+
+
+def _stress(simulator: Simulator, span: Span, seed: int) -> Stress:
     random, run = np.random.default_rng(seed), simulator.run(span)
     baseline = sharpe(Equity(run.returns, run.corpus.calendar.sessions_a_year))
 

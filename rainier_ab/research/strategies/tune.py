@@ -8,12 +8,16 @@ from rainier_ab.candidates.rules.type import Rules, as_candidate
 from rainier_ab.digests import digest
 from rainier_ab.errors import RainierError
 from rainier_ab.research.strategies.in_sample import why_in_sample
-from rainier_ab.research.strategies.runs import run_warnings
+from rainier_ab.research.strategies.runs import Readings
 from rainier_ab.research.strategies.strategy_file import write_strategy
 from rainier_ab.research.strategies.stress import Stress, stress
 from rainier_ab.research.strategies.study import TUNE, Study, design_of
 from rainier_ab.research.strategies.tuning_plan import TuningPlan
-from rainier_ab.research.strategies.walk_forward import WalkForward, tune_walk_forward
+from rainier_ab.research.strategies.walk_forward import (
+    WalkForward,
+    tested_both_ways,
+    tune_walk_forward,
+)
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.windows import days_of
 from rainier_ab.trials.ledger import Ledger
@@ -45,7 +49,7 @@ def tune(study: Study, plan: TuningPlan, save: Path | None = None) -> Tuning:
     if save and save.exists():
         raise RainierError(f"{save} exists already. Name a new file for the winner.")
     workspace, simulator, corpus = study.workspace, study.simulator, study.corpus
-    walked = tune_walk_forward(simulator, study.span, plan)
+    walked = tested_both_ways(tune_walk_forward(simulator, study.span, plan), simulator, study.span)
     warnings = [*study.notes, *walked.warnings]
     if seen := why_in_sample(study, walked.folds):
         if not walked.evaluations:
@@ -60,7 +64,7 @@ def tune(study: Study, plan: TuningPlan, save: Path | None = None) -> Tuning:
         params=dict(walked.winner.params),
         walk_forward=walked,
         stress=stress(winner, study.span, plan.seed),
-        warnings=warnings + run_warnings(workspace.store, winner.run(study.span)),
+        warnings=warnings + Readings.of(winner, winner.run(study.span)).warnings,
         file=save or workspace.root / "reports" / f"{study.name}-tuned.yaml",
     )
     _record(study, plan, tuning)

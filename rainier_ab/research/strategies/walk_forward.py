@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from rainier_ab.candidates.rules.book import Records
 from rainier_ab.candidates.rules.checks import held_growth, open_losses
+from rainier_ab.candidates.rules.market import Market
 from rainier_ab.candidates.rules.records import finished, outcomes_of
 from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.candidates.rules.simulator import Run, Simulator
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import ALWAYS_OPEN
+from rainier_ab.market.window import Window
 from rainier_ab.research.strategies.runs import all_rewards
 from rainier_ab.research.strategies.search import search
 from rainier_ab.research.strategies.tuning_plan import TuningPlan
@@ -57,6 +61,21 @@ class WalkForward:
     bars_simulated: int
     warnings: list[str]
     in_sample: bool = False  # An earlier search had the test windows, so they flatter it.
+    rewards_without_suspects: Rewards = field(default_factory=dict)
+
+
+class _OutOfSample(NamedTuple):
+    log_wealth: float
+    trades: Records
+    rewards: Rewards
+
+    @property
+    def is_representative(self) -> bool:
+        return len(finished(self.trades)) >= MIN_TRADES
+
+    @property
+    def passed(self) -> bool:
+        return self.is_representative and math.isfinite(self.log_wealth) and self.log_wealth > 0
 
 
 def log_wealth(growths: list[float]) -> float:
@@ -97,17 +116,12 @@ def tune_walk_forward(simulator: Simulator, span: Span, plan: TuningPlan) -> Wal
     ]
     against_hold = plan.against_hold
     against_hold = corpus.calendar.name == ALWAYS_OPEN if against_hold is None else against_hold
-    wealth = log_wealth([it.growth / (it.held_growth if against_hold else 1) for it in tuned])
-    returns, trades = (
-        np.concatenate([getattr(run, it) for run in runs]) for it in ("returns", "trades")
-    )
-    together = outcomes_of(corpus, span, returns, trades, np.empty(0, np.int64))
-    is_representative = len(together.trades or ()) >= MIN_TRADES
+    unseen = _out_of_sample(market, span, runs, against_hold)
     warnings = [
         shrinkage_warning(folds, plan.train, plan.test),
-        *open_losses(trades, "held at the ends of test windows"),
+        *open_losses(unseen.trades, "held at the ends of test windows"),
     ]
-    if not is_representative:
+    if not unseen.is_representative:
         warnings.append(f"Unrepresentative: fewer than {MIN_TRADES} trades finished out of sample.")
     if not found.evaluations:
         warnings.append("No parameter has a range, so the strategy was tested as it is.")
@@ -118,17 +132,52 @@ def tune_walk_forward(simulator: Simulator, span: Span, plan: TuningPlan) -> Wal
         )
     return WalkForward(
         winner=simulator.strategy.with_values(found.values[-1]),
-        log_wealth=wealth,
+        log_wealth=unseen.log_wealth,
         against_hold=against_hold,
-        representative=is_representative,
-        passed=is_representative and math.isfinite(wealth) and wealth > 0,
-        rewards=all_rewards(together),
+        representative=unseen.is_representative,
+        passed=unseen.passed,
+        rewards=unseen.rewards,
         folds=tuned,
         evaluations=found.evaluations,
         distinct_settings=found.distinct,
         bars_simulated=found.bars_simulated,
         warnings=[warning for warning in warnings if warning],
     )
+
+
+def tested_both_ways(walked: WalkForward, simulator: Simulator, span: Span) -> WalkForward:
+    """With each fold's parameters tested on the other reading too. It must pass on both."""
+    if not (suspects := simulator.suspects):
+        return replace(walked, rewards_without_suspects=walked.rewards)
+    other, session = simulator.without(suspects), simulator.market.corpus.session
+    tests = ((Window.parse(fold.test), fold.params) for fold in walked.folds)
+    runs = [other.run(Span(session(it.first), session(it.last)), values) for it, values in tests]
+    unseen = _out_of_sample(other.market, span, runs, walked.against_hold)
+    warnings = list(walked.warnings)
+    if unseen.passed != walked.passed:
+        warnings.append(
+            f"The walk-forward passes only {'with' if walked.passed else 'without'} the suspect "
+            f"moves: without them its log_wealth is {unseen.log_wealth:.4f}. Settle them, and tune "
+            "again."
+        )
+    passed = walked.passed and unseen.passed
+    return replace(
+        walked, passed=passed, rewards_without_suspects=unseen.rewards, warnings=warnings
+    )
+
+
+def _out_of_sample(
+    market: Market, span: Span, runs: Sequence[Run], against_hold: bool
+) -> _OutOfSample:
+    growths = [
+        float(np.prod(1 + run.returns)) / (held_growth(market, run.span) if against_hold else 1)
+        for run in runs
+    ]
+    returns, trades = (
+        np.concatenate([getattr(run, it) for run in runs]) for it in ("returns", "trades")
+    )
+    together = outcomes_of(market.corpus, span, returns, trades, np.empty(0, np.int64))
+    return _OutOfSample(log_wealth(growths), trades, all_rewards(together))
 
 
 def _objective(plan: TuningPlan) -> Reward:

@@ -110,7 +110,7 @@ def propose_change(
         effect={reward: (usual.rewards[reward], card.rewards[reward]) for reward in _EFFECTS},
         jury=Jury(proposer=asked, critic=hearing.critic, judge=hearing.judge),
         refusals=(*faults, *hearing.faults),
-        held_because=tuple(hearing.doubts),
+        held_because=(*hearing.doubts, *_lowers_without_suspects(usual, card)),
     )
     # The models took time, so the policy and the halts are read again, and under the lock.
     with store.locked():
@@ -119,6 +119,13 @@ def propose_change(
         if change.status == "applied":
             trade_paper(workspace)
     return change
+
+
+def _lowers_without_suspects(before: Scorecard, after: Scorecard) -> list[str]:
+    was, becomes = (card.rewards_without_suspects["sharpe"] for card in (before, after))
+    is_lower = was is not None and (becomes is None or becomes < was)
+    is_in_doubt = is_lower and (before.rests_on_suspects or after.rests_on_suspects)
+    return ["Without the suspect moves, it lowers the Sharpe ratio on train."] * is_in_doubt
 
 
 def _ask(

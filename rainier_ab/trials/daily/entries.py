@@ -58,7 +58,9 @@ def recorded_entries(workspace: Workspace, rows: Iterable[Row]) -> list[ScoreEnt
             entry = ScoreEntry(scorecard, card.data_revision, card.warnings, row)
             if verdict:
                 said = f"{verdict['verdict']}: {verdict['reason']}"
-                why_untested = None if verdict["test"] else verdict["reason"]
+                to_do = verdict.get("to_do", [])
+                waits = "\n  ".join([verdict["reason"], *to_do])
+                why_untested = None if verdict["test"] and not to_do else waits
                 entry = replace(entry, verdict=said, why_untested=why_untested)
             entries.append(entry)
     return entries

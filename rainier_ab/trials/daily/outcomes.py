@@ -7,13 +7,13 @@ from itertools import groupby
 
 import numpy as np
 
-from rainier_ab.arrays import Flags
+from rainier_ab.arrays import Flags, ranges
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.digests import digest
 from rainier_ab.market.corpus import Regime
 from rainier_ab.market.window import Window
 from rainier_ab.progress import announce
-from rainier_ab.scoring.book import forward_returns, tape_of
+from rainier_ab.scoring.book import sales, tape_of
 from rainier_ab.scoring.windows import Span
 from rainier_ab.trials.daily.outcome_table import LONGEST_HOLD, RETURN_COLUMNS, append_changed
 from rainier_ab.trials.daily.seals import Seals
@@ -101,15 +101,17 @@ def _rows(
     corpus, experiment = evaluator.corpus, evaluator.experiment
     sessions = np.searchsorted(corpus.sessions, np.array(list(baskets), "datetime64[D]"))
     picked = np.repeat(sessions, [len(symbols) for symbols in baskets.values()])
-    codes = {symbol: code for code, symbol in enumerate(corpus.symbols)}
-    symbols = np.array([codes[name] for names in baskets.values() for name in names], np.int64)
+    symbols = np.array(
+        [corpus.code(name) for names in baskets.values() for name in names], np.int64
+    )
     sealed = np.flatnonzero(np.isin(corpus.sessions, np.array(list(hidden), "datetime64[D]")))
     next_sealed = np.append(sealed, len(corpus.sessions))[np.searchsorted(sealed, picked)]
     returns = {}
     for horizon, name in RETURN_COLUMNS.items():
-        values = forward_returns(tape_of(corpus, experiment.terms), symbols, picked, horizon)
-        values[picked + horizon >= next_sealed] = np.nan
-        is_shown[np.unique(picked[~np.isnan(values)])[:, None] + np.arange(horizon + 1)] = True
+        values, ends = sales(tape_of(corpus, experiment.terms), symbols, picked, horizon)
+        values[ends >= next_sealed] = np.nan
+        is_known = ~np.isnan(values)
+        is_shown[ranges(picked[is_known], (ends - picked + 1)[is_known])] = True
         returns[name] = [None if math.isnan(value) else value for value in values.tolist()]
 
     rows, at, key = [], 0, experiment.key(candidate)

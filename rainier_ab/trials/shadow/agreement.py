@@ -40,7 +40,8 @@ def disagreements(workspace: Workspace, experiment: Experiment) -> list[Disagree
             continue
         replayed = replayed_baskets(evaluator, candidate, Window(min(made), max(made)))
         for day, decision in made.items():
-            paper, replay = set(decision.symbols), set(replayed[day])
+            paper = {evaluator.corpus.name(symbol, day) for symbol in decision.symbols}
+            replay = set(replayed[day])
             if paper != replay and not decision.caught_up:
                 only = sorted(paper - replay), sorted(replay - paper)
                 found.append(Disagreement(day, experiment.key(candidate), *only))

@@ -59,7 +59,6 @@ class PaperEvaluator(Evaluator):
         scope = paper_scope(store, experiment, window, revision)
         corpus = workspace.corpus(window, scope, revision)
         super().__init__(experiment, corpus, Period("shadow", window), store)
-        self._codes = {symbol: code for code, symbol in enumerate(corpus.symbols)}
 
     @property
     def lateness(self) -> str | None:
@@ -82,7 +81,7 @@ class PaperEvaluator(Evaluator):
         picks = np.full((len(corpus.sessions), max(slots, widest)), -1)
         for session in range(corpus.first, corpus.last + 1):
             if (day := corpus.day(session)) in self.on_time:
-                codes = [self._codes[symbol] for symbol in decisions[day].symbols]
+                codes = [corpus.code(symbol, day) for symbol in decisions[day].symbols]
                 picks[session, : len(codes)] = codes
             elif candidate.type.keeps_positions and session > corpus.first:
                 picks[session] = picks[session - 1]

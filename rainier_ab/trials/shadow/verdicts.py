@@ -8,6 +8,7 @@ from functools import partial
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.digests import digest
 from rainier_ab.trials.bar import Bar
+from rainier_ab.trials.both_ways import decide_both_ways
 from rainier_ab.trials.evaluator import Evaluator
 from rainier_ab.trials.evidence import AnytimeTest
 from rainier_ab.trials.ledger import Ledger, append_entries, enter_reveal, entry_row
@@ -16,6 +17,7 @@ from rainier_ab.trials.registry import verdict_rows
 from rainier_ab.trials.results import RunResult, Scored, record
 from rainier_ab.trials.shadow.attempts import Attempt, Attempts
 from rainier_ab.trials.shadow.paper import PaperEvaluator
+from rainier_ab.trials.unpriced import unless_unpriced
 from rainier_ab.trials.verdict import Verdict
 from rainier_ab.workspace import Workspace
 
@@ -50,7 +52,9 @@ def shadow_verdicts(workspace: Workspace, plan: Plan, paper: PaperEvaluator) -> 
     for challenger in paper.challengers:
         earlier = attempts.before(challenger, paper.period.window.first)
         test = tests[challenger.id].after_restarts(len(earlier))
-        verdict = bar.decide(challenger.id, [paper.pair(challenger)], test, paper.suspects)
+        verdict = unless_unpriced(
+            decide_both_ways(bar, challenger, [paper], test), paper, challenger
+        )
         reason = filter(None, [verdict.reason, paper.lateness, _restarts(earlier)])
         verdicts.append(replace(verdict, reason=" ".join(reason)))
     return verdicts
@@ -100,7 +104,8 @@ def _measure(
 ) -> dict[str, AnytimeTest]:
     experiment = plan.experiment
     enter_reveal(workspace.store, experiment.id, plan.design, "train", plan.train.window)
-    train = Evaluator.open(workspace, experiment, plan.train)
+    # One unadjusted split would pass for volatility, and set the scale for good.
+    train = Evaluator.open(workspace, experiment, plan.train).other_reading
     terms = experiment.objective.primary.name, family_size, experiment.spec.gate.alpha
     return {
         _key(plan, each): AnytimeTest.frozen_on(train.pair(each), *terms) for each in challengers

@@ -9,6 +9,7 @@ from rainier_ab.candidates.rules.parser import Parser, read
 from rainier_ab.candidates.rules.series import SeriesMaker
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.market.actions import CorporateAction
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.market.history import History, Scope
@@ -25,10 +26,11 @@ def sessions(count, calendar="XNYS"):
     return days[:count].tolist()
 
 
-def corpus_of(calendar="XNYS", series=(), **tables):
+def corpus_of(calendar="XNYS", series=(), actions=(), **tables):
     """Each bar is (open, high, low, close[, volume]), one price for all four, or None for no bar.
 
-    A row of `series` is (name, symbol, date, published, value).
+    A row of `series` is (name, symbol, date, published, value), and one of `actions` is
+    (symbol, session, action[, value[, new symbol]]).
     """
     days = sessions(max(map(len, tables.values())), calendar)
     rows = [
@@ -45,13 +47,15 @@ def corpus_of(calendar="XNYS", series=(), **tables):
         1,
         pa.Table.from_pylist(rows),
         series=pa.Table.from_pylist(outside, SERIES.stored_schema),
+        actions=tuple(CorporateAction(name, days[at], *rest) for name, at, *rest in actions),
     )
     return build_corpus(history, Window(days[0], days[-1]), EVERYTHING)
 
 
 def _bar(bar):
     values = bar if isinstance(bar, tuple) else (bar,) * 4
-    return dict(zip(FIELDS, map(float, (*values, 1e9)), strict=False))
+    values = (value if value is None else float(value) for value in (*values, 1e9))
+    return dict(zip(FIELDS, values, strict=False))
 
 
 def brief(outcomes):

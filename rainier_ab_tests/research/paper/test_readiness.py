@@ -48,4 +48,8 @@ def test_a_gain_that_looks_like_a_split_is_flagged(days, cli):
     days.start(**HOLDER)
     days.arrive([100])
     days.arrive([200])
-    assert "Suspected split: A" in cli(days.workspace, "paper", "status").err
+    status = days.status()
+    assert status.rewards["total_return"] == pytest.approx(1)
+    assert status.rewards_without_suspects["total_return"] == pytest.approx(0)
+    assert any("suspect" in need for need in status.waiting_for)
+    assert f"confirm A {days.dates[2]}" in cli(days.workspace, "paper", "status").err

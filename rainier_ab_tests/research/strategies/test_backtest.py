@@ -149,14 +149,6 @@ def test_the_report_draws_each_trade_and_keeps_text_as_text(cli, market, browser
     assert (page.inner_text("h1"), drawn, errors) == (name, 3 * len(trades), [])
 
 
-@pytest.mark.parametrize(("bars", "is_warned"), [(5, True), (18, False)])
-def test_a_position_in_a_symbol_that_stopped_trading_is_flagged(cli, empty, bars, is_warned):
-    store_closes(empty, A=[100] * bars, B=[100] * 20)
-    save_strategy(empty, universe=["A", "B"], entry={"when": "true"}, exit={})
-    warnings = backtest(cli, empty, "--to", "2020-03-01")["warnings"]
-    assert any(it.startswith("Stopped trading: A ran") for it in warnings) == is_warned
-
-
 def test_a_fall_during_warm_up_is_not_shown_as_dodged(cli, market):
     save_strategy(market, "slow", entry={"when": "close > sma(100)"})
     for name, periods in [("wave", ["COVID crash"]), ("slow", [])]:

@@ -60,6 +60,9 @@ class ReplayedKind(Kind[Settings]):
         dearer = replace(terms, cost_bps=2 * terms.cost_bps)
         replay_of = kind.prepare(evaluator.corpus, dearer, self.lab.workspace.store)
         yield "doubled costs", [replay_of(settings).outcomes(evaluator.span)]
+        if evaluator.suspects:
+            other = evaluator.other_reading.outcomes(self.lab.candidate(settings))
+            yield "no suspect moves", [other]
         nudges = [
             {name: between(low, high, min(1, max(0, (own[name] - low) / (high - low) + move)))}
             for name, (low, high) in ranges.items()

@@ -1,0 +1,159 @@
+"""Known corporate actions, and what they do to the bars.
+
+Earlier prices are brought to the latest basis, as vendors do. So a holder's return across a split
+is the true one, a long receives a dividend, and a short pays it.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rainier_ab.arrays import Dates
+from rainier_ab.market.bars import Bars
+from rainier_ab.market.columns import codes, dates
+from rainier_ab.market.store import Store, Table
+from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, TIMESTAMP, Action, current_rows
+
+# Past this ratio, the prices themselves show whether an action is in them.
+VISIBLE = 1.15
+# The first release kept here the moves that were confirmed as real.
+CONFIRMED_MOVES = Table(
+    "confirmed_moves",
+    pa.schema(
+        {
+            "symbol": pa.string(),
+            "date": pa.date32(),
+            "ratio": pa.float64(),
+            "confirmed_at": TIMESTAMP,
+        }
+    ),
+)
+# The user's answers to a suspect move. The last one for a symbol and day replaces the others.
+ANSWERS = (Action.REAL, Action.SPLIT, Action.SPIN_OFF, Action.BAD_BAR, Action.DELISTING)
+
+
+class CorporateAction(NamedTuple):
+    """A row of the table of actions."""
+
+    symbol: str
+    date: date
+    action: Action
+    value: float | None = None
+    new_symbol: str | None = None
+
+
+def read_actions(
+    store: Store, first: date | None, last: date, revision: int
+) -> tuple[CorporateAction, ...]:
+    """Those dated up to `last`, oldest first, less any that came with adjusted prices.
+
+    Renames count however old they are, and the others from `first` on.
+    """
+    rows = current_rows(ACTIONS, store.read(ACTIONS, None, last, revision))
+    if first:
+        rows = rows.filter((pc.field("date") >= first) | (pc.field("action") == Action.RENAME))
+    stated = _not_adjusted_for(rows, store, revision).sort_by("revision").to_pylist()
+    confirmed = [
+        row | {"action": Action.REAL, "value": row["ratio"], "new_symbol": None}
+        for row in store.read(CONFIRMED_MOVES, revision=revision).to_pylist()
+        if (first or date.min) <= row["date"] <= last
+    ]
+    latest: dict[tuple[str, date], dict[Action, dict[str, Any]]] = {}
+    for row in sorted(confirmed + stated, key=lambda row: row["revision"]):
+        kind = Action(row["action"])
+        # One source may have a split and a spin-off on one day, but a later answer stands alone.
+        same_day = latest.setdefault((row["symbol"], row["date"]), {})
+        for other in [it for it in same_day if kind in ANSWERS and it in ANSWERS]:
+            if same_day[other]["revision"] < row["revision"]:
+                del same_day[other]
+        same_day[kind] = row
+    actions = (
+        CorporateAction(symbol, day, kind, row["value"], row["new_symbol"])
+        for (symbol, day), same_day in latest.items()
+        for kind, row in same_day.items()
+    )
+    return tuple(sorted(actions, key=lambda each: (each.date, each.symbol, each.action)))
+
+
+def apply_actions(
+    bars: Bars, symbols: Sequence[str], sessions: Dates, actions: Iterable[CorporateAction]
+) -> None:
+    """Change `bars` in place. An action that the prices already hold is not applied again."""
+    code = {symbol: at for at, symbol in enumerate(symbols)}
+    own = [each for each in actions if each.symbol in code]
+    days = np.searchsorted(sessions, np.array([each.date for each in own], "datetime64[D]"))
+    # Bad bars go first, so that no gap is measured from one. Then the oldest, since a dividend is
+    # in the shares of its day, and a split before the dividend of the same day.
+    order = [Action.BAD_BAR, Action.SPLIT, Action.SPIN_OFF, Action.DIVIDEND]
+    for _, session, _, each in sorted(
+        (each.action != Action.BAD_BAR, session, order.index(each.action), each)
+        for each, session in zip(own, days.tolist(), strict=True)
+        if each.action in order and session < len(sessions)
+    ):
+        row = Bars(*(field[code[each.symbol]] for field in bars))
+        if each.action != Action.BAD_BAR:
+            _rebase(row, session, each)
+        elif sessions[session] == np.datetime64(each.date):
+            for field in row:
+                field[session] = np.nan
+
+
+def overnight_gap(opened: float, close: float, before: float) -> float:
+    """The ratio at which a bar broke from the close before: at its open, unless that is stale."""
+    at_open, whole = opened / before, close / before
+    return at_open if 2 * abs(math.log(at_open)) >= abs(math.log(whole)) else whole
+
+
+def _rebase(row: Bars, session: int, action: CorporateAction) -> None:
+    priced = np.flatnonzero(row.close > 0)
+    at = int(np.searchsorted(priced, session))
+    if not 0 < at < len(priced):
+        return
+    session, before = int(priced[at]), float(row.close[priced[at - 1]])
+    opened, close = float(row.open[session]), float(row.close[session])
+    gap = overnight_gap(opened, close, before)
+    if action.value is None:
+        factor = gap
+    elif action.action == Action.SPLIT:
+        factor = 1 / action.value
+    else:
+        factor = close / (close + action.value)  # The payment buys more shares at that close.
+    is_large = not 1 / VISIBLE < factor < VISIBLE
+    is_shown = abs(math.log(gap / factor)) < abs(math.log(gap))
+    if not is_shown and (is_large or action.action != Action.DIVIDEND):
+        return
+    for prices in row[:4]:
+        prices[:session] *= factor
+    if action.action == Action.SPLIT:
+        row.volume[:session] /= factor
+    if is_large and gap != opened / before:  # The bar opens on the old basis.
+        row.open[session] = row.high[session] = row.low[session] = close
+
+
+def _not_adjusted_for(rows: pa.Table, store: Store, revision: int) -> pa.Table:
+    """Prices cannot show whether they hold a small action, so their source's word counts."""
+    value, action = pc.field("value"), pc.field("action")
+    is_small_split = (action == Action.SPLIT) & (value > 1 / VISIBLE) & (value < VISIBLE)
+    rows = rows.append_column("row", [np.arange(len(rows))])
+    unseen = rows.filter((action == Action.DIVIDEND) | is_small_split)
+    if not len(unseen):
+        return rows
+    spans = store.read(ADJUSTED_SPANS, None, None, revision, ADJUSTED_SPANS.schema.names)
+    return rows.filter(~pc.field("row").isin(unseen["row"].filter(_is_within(unseen, spans))))
+
+
+def _is_within(rows: pa.Table, spans: pa.Table) -> pa.Array:
+    """Whether some span of each row's symbol has its date."""
+    names = rows["symbol"].unique().to_pylist()
+
+    def keys(table: pa.Table, column: str) -> np.ndarray:
+        return codes(table["symbol"], names) * 2**32 + dates(table[column]).view(np.int64)
+
+    day = keys(rows, "date")
+    begun = np.searchsorted(np.sort(keys(spans, "first")), day, side="right")
+    return pa.array(begun > np.searchsorted(np.sort(keys(spans, "last")), day))

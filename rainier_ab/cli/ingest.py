@@ -1,7 +1,8 @@
 """The commands that store market data, and rebuild it."""
 
+from dataclasses import fields
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -41,6 +42,14 @@ DayOption = Annotated[date | None, day_option("--date", "The day of a scrape.")]
 BookOption = Annotated[str | None, _option("The book of a scrape.", "top100|bottom100")]
 
 
+def _reading_options(context: typer.Context, benchmark: str) -> dict[str, Any]:
+    """Those of the command's parameters that are fields of `Options`."""
+    from rainier_ab.market.readers.batch import Options
+
+    given = context.params | {"benchmark": benchmark}
+    return {field.name: given[field.name] for field in fields(Options) if field.name in given}
+
+
 @app.command()
 def ingest(
     context: typer.Context,
@@ -77,32 +86,12 @@ def ingest(
     from rainier_ab.market.readers.ingested import in_brief
 
     opened_workspace = opened(context, workspace)
-    reports = ingest_sources(
-        opened_workspace.store,
-        opened_workspace.calendar,
-        sources,
-        symbol=symbol,
-        series=series,
-        lag=lag,
-        date_order=date_order,
-        decimal=decimal,
-        encoding=encoding,
-        columns=columns,
-        day=day,
-        book=book,
-        first=first,
-        last=last,
-        skip_failed=skip_failed,
-        full=full,
-        replace=replace,
-        adjusted=adjusted,
-        backfill=backfill,
-        benchmark=opened_workspace.settings.benchmark,
-    )
+    options = _reading_options(context, opened_workspace.settings.benchmark)
+    reports = ingest_sources(opened_workspace.store, opened_workspace.calendar, sources, **options)
     if style is Format.JSON:
         print_json(reports)
     else:
-        hidden = ["notes", "unmended", "too_early"] + ["source"] * (style is Format.TABLE)
+        hidden = ["notes", "unmended"] + ["source"] * (style is Format.TABLE)
         shown = in_brief(reports) if style is Format.TABLE else reports
         print_rows([{k: v for k, v in vars(r).items() if k not in hidden} for r in shown], style)
     notes = [f"{report.name}: {note}" for report in reports for note in report.notes]
@@ -140,22 +129,9 @@ def repair(
     from rainier_ab.market.repair.mend import repair_store
 
     opened_workspace = opened(context, workspace)
-    reports = repair_store(
-        opened_workspace.store,
-        opened_workspace.calendar,
-        sources or [],
-        accept_loss,
-        symbol=symbol,
-        series=series,
-        lag=lag,
-        date_order=date_order,
-        decimal=decimal,
-        encoding=encoding,
-        columns=columns,
-        day=day,
-        book=book,
-        benchmark=opened_workspace.settings.benchmark,
-    )
+    options = _reading_options(context, opened_workspace.settings.benchmark)
+    store, calendar = opened_workspace.store, opened_workspace.calendar
+    reports = repair_store(store, calendar, sources or [], accept_loss, **options)
     if style is Format.JSON:
         print_json(reports)
     elif reports:

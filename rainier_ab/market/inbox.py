@@ -1,28 +1,22 @@
 """A folder that scrapes are dropped into. Files stay where they are, and each is read once."""
 
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+from pydantic import BaseModel
 
-from rainier_ab.digests import digest_bytes
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.readers.batch import Options
-from rainier_ab.market.readers.files import read_path
-from rainier_ab.market.readers.ingest import ingest_sources
-from rainier_ab.market.readers.ingested import Ingested
-from rainier_ab.market.refused_rows import (
-    TOO_EARLY,
-    await_bars,
-    awaited_faults,
-    refusal_notes,
-    unfinished_bars,
-)
+from rainier_ab.market.memory import remembered
+from rainier_ab.market.readers.batch import Batch, Options
+from rainier_ab.market.readers.ingest import read_sources, store_batches
+from rainier_ab.market.refused_rows import await_bars, awaited_faults, faults_of
 from rainier_ab.market.store import Store, Table
-from rainier_ab.market.tables import PRICES, TIMESTAMP
+from rainier_ab.market.tables import TIMESTAMP
 
 QUIET_SECONDS = 3
 # A CSV that is cut off within its last number still parses.
@@ -59,6 +53,12 @@ class _Reading(NamedTuple):
     read_at: datetime
 
 
+class _Excused(BaseModel):
+    """The files whose rows only came too early. Their errors last only while bars are awaited."""
+
+    files: set[_File] = set()
+
+
 def take_inbox(
     store: Store, calendar: Calendar, folder: Path, now: datetime | None = None
 ) -> list[str]:
@@ -73,6 +73,8 @@ def take_inbox(
     for file in filter(readings.__contains__, files):
         # It was saved later than our clock then showed, so the refusal may have been our fault.
         if readings[file].error and readings[file].read_at < file.saved_at <= now:
+            with remembered(store, "inbox", _Excused) as excused:
+                excused.files.discard(file)
             errors |= _ingest(store, calendar, folder, [file], file.saved_at)
     if errors:
         readings |= {file: _Reading(error, now) for file, error in errors.items()}
@@ -91,11 +93,9 @@ def refusals(store: Store, folder: Path) -> list[str]:
 
 
 def _refusals(store: Store, readings: dict[_File, _Reading], files: list[_File]) -> list[str]:
-    errors = (readings[file].error or "" for file in files if file in readings)
-    lasting = (
-        "\n".join(it for it in error.splitlines() if TOO_EARLY not in it) for error in errors
-    )
-    return [*filter(None, lasting), *awaited_faults(store)]
+    with remembered(store, "inbox", _Excused) as excused:
+        errors = [readings[it].error for it in files if it in readings and it not in excused.files]
+    return [*filter(None, errors), *awaited_faults(store)]
 
 
 def _readings(store: Store) -> dict[_File, _Reading]:
@@ -129,35 +129,30 @@ def _ingest(
     store: Store, calendar: Calendar, folder: Path, files: list[_File], now: datetime
 ) -> dict[_File, str | None]:
     """Each file's error. They are stored together, unless one of them cannot be."""
+    batches, options = defaultdict[Path | None, list[Batch]](list), Options(now=now)
     try:
-        reports = ingest_sources(store, calendar, [folder / file.name for file in files], now=now)
-        refused = [report for report in reports if report.refused]
-        return {file: _error(store, calendar, folder, file, refused, now) for file in files}
+        read = read_sources(store, calendar, [folder / file.name for file in files], options)
+        store_batches(store, calendar, read, options)
     except (RainierError, FileNotFoundError) as error:
         if len(files) == 1:
             return {files[0]: str(error)}
-    return {file: _ingest(store, calendar, folder, [file], now)[file] for file in files}
+        return {file: _ingest(store, calendar, folder, [file], now)[file] for file in files}
+    for batch in read:
+        batches[batch.path].append(batch)
+    return {
+        it: _error(store, calendar, it, batches[folder.absolute() / it.name], now) for it in files
+    }
 
 
 def _error(
-    store: Store,
-    calendar: Calendar,
-    folder: Path,
-    file: _File,
-    refused: list[Ingested],
-    now: datetime,
+    store: Store, calendar: Calendar, file: _File, batches: list[Batch], now: datetime
 ) -> str | None:
     """Why some of its rows were refused. Those that only came too early are awaited."""
-    if not refused:
-        return None
-    path, options = folder / file.name, Options(now=now)
-    # Files in different folders may share a name, so a report is known by the content's hash.
-    source = digest_bytes([path.read_bytes()])
-    own = [report for report in refused if report.source == source]
-    faults = refusal_notes(own)
-    if any(report.too_early for report in own):
-        for batch in read_path(path, calendar, options):
-            if batch.table is PRICES:
-                bars = unfinished_bars(batch, calendar, options)
-                faults += await_bars(store, calendar, file.name, bars, now.date())
+    faults = faults_of(batches)
+    for batch in batches:
+        faults += await_bars(store, calendar, file.name, batch, now.date())
+    if not faults and any(batch.early_bars for batch in batches):
+        with remembered(store, "inbox", _Excused) as excused:
+            excused.files.add(file)
+        return f"{file.name}: Refused bars whose session had not closed when they were saved."
     return "\n".join(dict.fromkeys(faults)) or None

@@ -1,8 +1,9 @@
 """What a reader is told, and what it hands over to be stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from enum import Enum, auto
 from pathlib import Path
 from typing import Literal
 
@@ -27,7 +28,8 @@ class Options:
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
-    columns: str | None = None  # Headings that are not known, as in "date=Tag,close=Kurs".
+    # Headings that are not known, as in "date=Tag,close=Kurs" or {"date": "Tag"}.
+    columns: str | Mapping[str, str] | None = None
     day: date | None = None  # For a scrape that is not named after its day and book.
     book: str | None = None
     first: date | None = None  # The days to ask a service for.
@@ -39,6 +41,14 @@ class Options:
     backfill: bool = False  # The capital flow is a backfill of the whole list.
     benchmark: str = "SPY"  # Yahoo is asked for it beside the names in the books.
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+class Refusal(Enum):
+    """Why rows are left out, which decides what unattended intake does about them."""
+
+    FAULT = auto()  # The source has to mend them.
+    REMARK = auto()  # They hold no data, like a row of totals.
+    TOO_EARLY = auto()  # Their session had not closed, so they are awaited.
 
 
 @dataclass
@@ -56,27 +66,36 @@ class Batch:
     unit: str = "line"
     refused: int = 0
     notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # The notes on rows refused for a fault.
+    describe_line: Callable[[int], str] | None = None  # For a source whose rows have no order.
     path: Path | None = None  # The file or folder that it was read from.
     saved_at: datetime | None = None  # When the source was written, if that is known.
     is_adjusted: bool = False  # Its prices hold the dividends and splits of their days.
     companions: list["Batch"] = field(default_factory=list)  # What it has for other tables.
-    too_early: int = 0  # Of the refused rows, the bars whose session had not closed.
+    early_bars: pa.Table | None = None  # The rows refused as too early.
     is_database: bool = False  # Its old prices may be on older bases than its latest.
     rescaled: dict[str, Window] = field(default_factory=dict)  # The days that it rebased.
     left_out: set[str] = field(default_factory=set)  # Symbols that look like other securities.
+    replaced: dict[str, int] = field(default_factory=dict)  # Such symbols, and their bars kept.
     unmended: str | None = None  # What the source must mend. It is said again at each ingest.
     remember: Callable[[], None] | None = None  # Saves how far it was read, once it is stored.
 
-    def refuse(self, is_refused: Flags, reason: str) -> None:
+    def place(self, line: int) -> str:
+        return self.describe_line(line) if self.describe_line else f"{self.unit} {line}"
+
+    def refuse(self, is_refused: Flags, reason: str, kind: Refusal = Refusal.FAULT) -> None:
         """Leave rows out, and say so."""
-        if count := int(is_refused.sum()):
-            line = self.rows["line"][int(is_refused.argmax())]
-            where = (
-                f"{count:,} rows, from {self.unit} {line}" if count > 1 else f"{self.unit} {line}"
-            )
-            self.notes.append(f"Refused {where}: {reason}.")
-            self.refused += count
-            self.rows = self.rows.filter(~is_refused)
+        if not (count := int(is_refused.sum())):
+            return
+        place = self.place(self.rows["line"][int(is_refused.argmax())].as_py())
+        note = f"Refused {f'{count:,} rows, from ' * (count > 1)}{place}: {reason}."
+        self.notes.append(note)
+        if kind is Refusal.FAULT:
+            self.faults.append(note)
+        elif kind is Refusal.TOO_EARLY:
+            self.early_bars = self.rows.filter(is_refused)
+        self.refused += count
+        self.rows = self.rows.filter(~is_refused)
 
 
 def with_sources(rows: pa.Table, batches: Sequence[Batch]) -> pa.Table:

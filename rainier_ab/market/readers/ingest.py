@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -19,7 +19,9 @@ from rainier_ab.market.columns import distinct
 from rainier_ab.market.draft import Draft
 from rainier_ab.market.keys import matches
 from rainier_ab.market.readers.batch import Batch, Options
+from rainier_ab.market.readers.file_names import fold_named
 from rainier_ab.market.readers.files import read_path
+from rainier_ab.market.readers.headings import mapped_headings
 from rainier_ab.market.readers.ingested import Ingested
 from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.readers.prices import note_shut_days, refuse_unfinished
@@ -52,15 +54,20 @@ def ingest_sources(
     `options` are the fields of `Options`.
     """
     checked = checked_options(options)
-    batches = read_sources(store, calendar, sources, checked)
+    return store_batches(store, calendar, read_sources(store, calendar, sources, checked), checked)
+
+
+def store_batches(
+    store: Store, calendar: Calendar, batches: Sequence[Batch], options: Options
+) -> list[Ingested]:
     with store.locked():
         with store.transaction() as transaction:
             draft = Draft(store, transaction.revision - 1)
-            reports = draft_ingest(draft, calendar, batches, checked)
+            reports = draft_ingest(draft, calendar, batches, options)
             for table, rows in draft.added.items():
                 transaction.append(table, rows)
-            if checked.backfill:
-                declare_backfill(store, transaction, _backfill_hashes(draft, batches), checked.now)
+            if options.backfill:
+                declare_backfill(store, transaction, _backfill_hashes(draft, batches), options.now)
         for batch in batches:
             if batch.remember:
                 batch.remember()
@@ -75,6 +82,7 @@ def read_sources(
         for number, each in enumerate(track(sources, "Reading"), 1)
         for batch in _read(each, number, store, calendar, options)
     ]
+    fold_named(batches)
     for batch in [batch for batch in batches if batch.table is PRICES]:
         refuse_unfinished(batch, calendar, options)
         note_shut_days(batch, calendar)
@@ -87,6 +95,8 @@ def checked_options(given: dict[str, Any]) -> Options:
     if strange := sorted(given.keys() - known):
         raise RainierError(unknown("option", strange[0], known))
     options = Options(**{name: value for name, value in given.items() if value is not None})
+    # Any mapping becomes one of plain text, which can be recorded for `repair`.
+    options = replace(options, columns=mapped_headings(options.columns) or None)
     try:
         codecs.lookup(options.encoding)
     except LookupError:

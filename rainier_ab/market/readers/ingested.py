@@ -1,11 +1,12 @@
 """What an ingest did with each source."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 MOST_LISTED = 20
+MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,6 @@ class Ingested:
     source: str = ""  # The content hash that the stored rows carry.
     notes: tuple[str, ...] = ()  # Why rows were refused, and what else the user should know.
     unmended: str | None = None  # The note, if any, on rows that the source still has to mend.
-    too_early: int = 0  # Of the refused rows, the bars whose session had not closed.
 
 
 def in_brief(reports: Sequence[Ingested]) -> list[Ingested]:
@@ -35,6 +35,11 @@ def in_brief(reports: Sequence[Ingested]) -> list[Ingested]:
         by_table[report.table].append(report)
     troubled = [each for each in reports if each.refused and len(by_table[each.table]) > 1]
     return [*troubled, *map(_total, by_table.values())]
+
+
+def some_of(names: Collection[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(sorted(names)[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _total(reports: list[Ingested]) -> Ingested:

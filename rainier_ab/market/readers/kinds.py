@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.actions import lists_actions, read_actions
-from rainier_ab.market.readers.batch import Batch
+from rainier_ab.market.readers.batch import Batch, Refusal
 from rainier_ab.market.readers.days import require_sessions
 from rainier_ab.market.readers.headings import (
     HOW_TO_MAP,
@@ -113,4 +113,5 @@ def _without_remarks(sheet: Sheet) -> Sheet:
         is_total = any(map(_SUMMARY.match, words))
         is_remark[row] = is_total or len(words) == 1 or not re.search(r"\d", "".join(words))
     sheet = sheet.keep(~is_blank)
-    return sheet.keep(~is_remark[~is_blank], f"it has no {key}, like a row of units or totals")
+    reason = f"it has no {key}, like a row of units or totals"
+    return sheet.keep(~is_remark[~is_blank], reason, Refusal.REMARK)

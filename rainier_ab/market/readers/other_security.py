@@ -1,5 +1,7 @@
 """Closes that are probably another security's, sent under a stored symbol."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -7,6 +9,7 @@ from rainier_ab.arrays import Floats, Ints
 from rainier_ab.errors import RainierError
 from rainier_ab.market.columns import dates
 from rainier_ab.market.readers.batch import Batch, Options
+from rainier_ab.market.readers.ingested import some_of
 
 # Vendors' closes of one security differ by less than this, besides being rounded to cents.
 CHANGE = 0.01
@@ -34,11 +37,7 @@ def refuse_other_security(new: pa.Table, old: pa.Table, batch: Batch, options: O
     at = int(np.abs(np.log(now / before)).argmax())
     symbol, day = (new[name][int(sent[at])].as_py() for name in ("symbol", "date"))
     if options.replace:
-        kept = len(old) - len(held)
-        batch.notes.append(
-            f"The closes of {symbol} were replaced."
-            + f" Its {kept:,} stored bars of other days are as they were." * bool(kept)
-        )
+        batch.replaced[symbol] = len(old) - len(held)
         return new
     fault = (
         f"{symbol} is probably another security than the stored {symbol}: most of the closes that "
@@ -51,6 +50,16 @@ def refuse_other_security(new: pa.Table, old: pa.Table, batch: Batch, options: O
     batch.left_out.add(symbol)
     batch.unmended = " ".join(filter(None, [batch.unmended, fault]))
     return new.slice(0, 0)
+
+
+def note_replaced(batches: Sequence[Batch]) -> None:
+    """Say once, and not for each symbol, whose closes were replaced."""
+    if replaced := {symbol: kept for it in batches for symbol, kept in it.replaced.items()}:
+        kept = sum(replaced.values())
+        next(batch for batch in batches if batch.replaced).notes.append(
+            f"The closes of {some_of(replaced)} were replaced."
+            + f" The {kept:,} stored bars of other days are as they were." * bool(kept)
+        )
 
 
 def _rounding(close: Floats) -> Floats:

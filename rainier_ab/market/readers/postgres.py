@@ -2,7 +2,9 @@
 
 import re
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -123,7 +125,16 @@ def _sheet(name: str, content: memoryview, relation: Relation, options: Options)
             quoted_strings_can_be_null=False,
         ),
     )
-    return Sheet.of(name, digest_bytes([content]), Options(now=options.now), cells, "fetched row")
+    sheet = Sheet.of(name, digest_bytes([content]), Options(now=options.now), cells, "row")
+    keys = ("symbol", relation.table.day_column)
+    return replace(
+        sheet, describe_line=partial(_row, [cells[it] for it in keys if it in relation.types])
+    )
+
+
+def _row(keys: list[pa.ChunkedArray], line: int) -> str:
+    """A table's rows have no order, so one is known by its symbol and day."""
+    return "the row of " + " on ".join(f"{key[line - 1].as_py() or 'NULL':.40}" for key in keys)
 
 
 def _fault(rows: Sheet) -> str:

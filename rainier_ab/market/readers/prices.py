@@ -12,7 +12,7 @@ from rainier_ab.market.columns import dates
 from rainier_ab.market.keys import row_keys
 from rainier_ab.market.readers.actions import actions_beside_bars
 from rainier_ab.market.readers.adjusted import adjust
-from rainier_ab.market.readers.batch import Batch, Options
+from rainier_ab.market.readers.batch import Batch, Options, Refusal
 from rainier_ab.market.readers.days import read_days
 from rainier_ab.market.readers.file_names import with_symbols
 from rainier_ab.market.readers.headings import BAR_FIELDS, PRICE_FIELDS
@@ -24,12 +24,11 @@ from rainier_ab.market.window import Window
 
 # Free sources are this far behind the exchange, and the closing auction takes minutes.
 SETTLING = timedelta(minutes=15)
-_USUAL = Calendar()
 LOT = 100  # Shares, on the exchanges of mainland China.
 SPARSE_BARS = 5  # This many gaps in a row of five days or more are no accident.
 
 
-def read_prices(sheet: Sheet, calendar: Calendar = _USUAL) -> Batch:
+def read_prices(sheet: Sheet, calendar: Calendar) -> Batch:
     """Bars as published, but that an `Adj Close` scales all four prices, and the volume.
 
     The source's own splits and dividends come as a companion.
@@ -99,8 +98,9 @@ def refuse_unfinished(batch: Batch, calendar: Calendar, options: Options) -> Non
         is_that_day = days == np.datetime64(day)
         if is_that_day.any() and calendar.is_session(day):
             is_unfinished |= is_that_day & (calendar.opens_at(day) <= batch.saved_at)
-    batch.too_early += int(is_unfinished.sum())
-    batch.refuse(is_unfinished, "the session had not closed when this was fetched")
+    batch.refuse(
+        is_unfinished, "the session had not closed when this was fetched", Refusal.TOO_EARLY
+    )
 
 
 def note_shut_days(batch: Batch, calendar: Calendar) -> None:

@@ -87,6 +87,7 @@ def _conflict(
 ) -> RainierError:
     first, second = pair
     one, other = (batches[int(str(row["batch"]))] for row in pair)
+    line, other_line = (int(str(row["line"])) for row in pair)
     key = " ".join(str(first[name]) for name in names if first[name] not in (None, ""))
     field = next(name for name in first if first[name] != second[name])
     what = f"conflict for {key}: {field} is {first[field]!r:.40} and {second[field]!r:.40}."
@@ -94,10 +95,9 @@ def _conflict(
         remedy = "Keep one of them."
         if one.table is PRICES:
             remedy += " Bars must be daily, and several symbols need a `symbol` column."
-        return RainierError(
-            f"{one.name}: {one.unit}s {first['line']} and {second['line']} {what} {remedy}"
-        )
+        rows = "two rows" if one.describe_line else f"{one.unit}s {line} and {other_line}"
+        return RainierError(f"{one.name}: {rows} {what} {remedy}")
     return RainierError(
-        f"{one.name}, {one.unit} {first['line']}, and {other.name}, {other.unit} {second['line']}, "
+        f"{one.name}, {one.place(line)}, and {other.name}, {other.place(other_line)}, "
         f"{what} Keep one, or ingest them one at a time, the right one last."
     )

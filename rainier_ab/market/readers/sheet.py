@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags, Ints
 from rainier_ab.errors import RainierError
-from rainier_ab.market.readers.batch import Batch, Options, row_schema
+from rainier_ab.market.readers.batch import Batch, Options, Refusal, row_schema
 from rainier_ab.market.readers.headings import HOW_TO_MAP, find_fields, mapped_headings
 from rainier_ab.market.store import Table
 from rainier_ab.market.symbols import canonical_symbol, is_symbol
@@ -32,6 +32,8 @@ class Sheet:
     is_adjusted: bool = False  # Its layout shows that its prices are adjusted.
     refused: int = 0
     notes: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    describe_line: Callable[[int], str] | None = None
 
     @classmethod
     def of(cls, name: str, source: str, options: Options, cells: pa.Table, unit: str) -> "Sheet":
@@ -85,7 +87,7 @@ class Sheet:
         return replace(self, cells=cells)
 
     def error(self, row: int | None, message: str) -> RainierError:
-        place = "" if row is None else f", {self.unit} {self.lines[row]}"
+        place = "" if row is None else f", {self._as_batch().place(int(self.lines[row]))}"
         return RainierError(f"{self.name}{place}: {message}")
 
     def require(self, name: str, is_wrong: Any, remedy: str) -> None:
@@ -96,16 +98,18 @@ class Sheet:
             found = "empty" if value in (None, "") else f"{value!r:.60}"
             raise self.error(row, f"{name} is {found}. {remedy}")
 
-    def keep(self, is_kept: Flags, reason: str | None = None) -> "Sheet":
+    def keep(
+        self, is_kept: Flags, reason: str | None = None, kind: Refusal = Refusal.FAULT
+    ) -> "Sheet":
         """Only these rows. With a reason, the others count as refused."""
         if is_kept.all():
             return self
         kept = replace(self, cells=self.cells.filter(is_kept), lines=self.lines[is_kept])
         if reason is None:
             return kept
-        left = Batch(self.name, self.source, rows=pa.table({"line": self.lines}), unit=self.unit)
-        left.refuse(~is_kept, reason)
-        return replace(kept, refused=self.refused + left.refused, notes=(*self.notes, *left.notes))
+        left = self._as_batch()
+        left.refuse(~is_kept, reason, kind)
+        return replace(kept, refused=left.refused, notes=(*left.notes,), faults=(*left.faults,))
 
     def noting(self, note: str) -> "Sheet":
         return replace(self, notes=(*self.notes, note))
@@ -144,7 +148,19 @@ class Sheet:
 
     def batch(self, table: Table, columns: Mapping[str, Any]) -> Batch:
         rows = pa.table({**columns, "line": self.lines}, row_schema(table))
-        return Batch(self.name, self.source, table, rows, self.unit, self.refused, [*self.notes])
+        return replace(self._as_batch(), table=table, rows=rows)
+
+    def _as_batch(self) -> Batch:
+        return Batch(
+            self.name,
+            self.source,
+            rows=pa.table({"line": self.lines}),
+            unit=self.unit,
+            refused=self.refused,
+            notes=[*self.notes],
+            faults=[*self.faults],
+            describe_line=self.describe_line,
+        )
 
 
 def tidy(cell: object) -> str:

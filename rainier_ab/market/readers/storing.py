@@ -13,6 +13,7 @@ from rainier_ab.market.readers.batch import Batch, Options, with_sources
 from rainier_ab.market.readers.changes import find_changes
 from rainier_ab.market.readers.ingested import Ingested
 from rainier_ab.market.readers.origins import record_origins
+from rainier_ab.market.readers.other_security import note_replaced
 from rainier_ab.market.readers.spans import note_unheld_dividends, record_spans
 from rainier_ab.market.store import Table
 from rainier_ab.market.tables import PRICES, SOURCES
@@ -27,6 +28,7 @@ def draft_ingest(
     # Prices come first, since a symbol that is left out of them takes its actions with it.
     for table in track(sorted(tables, key=lambda table: table is not PRICES), "Storing"):
         stored |= _draft_table(draft, table, batches, options)
+    note_replaced(batches)
     reached = record_spans(draft, calendar, batches, options)
     note_unheld_dividends(draft, calendar, batches)
     reports, entries = [], []
@@ -37,7 +39,6 @@ def draft_ingest(
             refused=batch.refused,
             notes=tuple(filter(None, [batch.unmended, *batch.notes])),
             unmended=batch.unmended,
-            too_early=batch.too_early,
         )
         if days := reached.get(number):
             # These days' dividends are no longer added, which changes results as new bars do.

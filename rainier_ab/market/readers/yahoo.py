@@ -156,7 +156,7 @@ def _bars(pull: Pull, symbol: str, frame: pd.DataFrame) -> Batch:
         raise NoDataError("it has no bars in those days")
     # yfinance dates a bar at midnight by its exchange's clock, so without the zone it is its day.
     frame = frame.dropna(subset="Close").tz_localize(None).assign(symbol=symbol)
-    batch = read_prices(frame_sheet(frame, f"{pull.service}:{symbol}", Options()))
+    batch = read_prices(frame_sheet(frame, f"{pull.service}:{symbol}", Options()), pull.calendar)
     asked_until = min(pull.last, pull.calendar.day_known(pull.options.now))
     if (last := frame.index.max().date()) < pull.calendar.shift(asked_until, -1):
         batch.notes.append(f"Its bars end on {last}, as after a halt or a delisting.")

@@ -15,10 +15,10 @@ from rainier_ab.extras import require_extra
 from rainier_ab.market.memory import remembered
 from rainier_ab.market.quality import RECENT_SESSIONS
 from rainier_ab.market.readers.ingest import ingest_sources
+from rainier_ab.market.readers.ingested import some_of
 from rainier_ab.market.readers.prices import SETTLING
 from rainier_ab.market.readers.pull import NotAskedError, in_haste
 from rainier_ab.market.readers.web import NoDataError, UnavailableError
-from rainier_ab.market.refused_rows import some_of
 from rainier_ab.market.store import Table
 from rainier_ab.trials.daily.missing_prices import missing_sessions
 from rainier_ab.trials.shadow import decide

@@ -60,3 +60,17 @@ def test_unattended_only_that_symbol_is_left_out_with_its_actions(desk):
 
 def test_two_securities_in_one_ingest(desk):
     assert "--replace" in desk.refusal(bars(walk(1))[:-1], bars(walk(2)))
+
+
+def test_replacing_many_symbols_is_said_once(desk):
+    symbols = [f"S{number}" for number in range(12)]
+    desk.ingest(*(bars(walk(1), symbol) for symbol in symbols))
+    reports = desk.ingest(*(bars(walk(2), symbol)[50:] for symbol in symbols), replace=True)
+    (note,) = [note for report in reports for note in report.notes if "replaced" in note]
+    assert "and 4 more" in note and "600" in note
+
+
+def test_symbols_from_the_names_of_many_files_are_said_once(desk):
+    paths = [desk.save(f"{name}.csv", "date,close\n2024-01-08,5\n") for name in ("AA", "BB", "CC")]
+    notes = [note for report in desk.ingest(*paths) for note in report.notes]
+    assert sum("name" in note for note in notes) == 1

@@ -130,3 +130,12 @@ def test_a_service_is_asked_for_the_lost_days(desk, yahoo):
     yahoo.closes = {"BRK-B": [5, 6, 7, 8]}
     assert ab.repair(desk.workspace, "yahoo:BRK.B").result.item() == "exact"
     assert desk.closes() == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    "columns", ["date=Tag,close=Wert, netto", {"date": "Tag", "close": "Wert, netto"}]
+)
+def test_mapped_headings_are_used_again(desk, columns):
+    desk.take("Tag;Wert, netto;Ort\n2024-01-08;5;NY\n", columns=columns)
+    damage(desk.store, "prices/000001.parquet")
+    assert ab.repair(desk.workspace).result.item() == "exact" and desk.closes() == [5]

@@ -238,7 +238,7 @@ def test_a_databases_refused_row_is_named_until_it_is_mended(empty, sql):
     sql("INSERT INTO stock_prices VALUES ('B', '2025-01-06', 0)")
     for minutes in (60, 61, 9000, 9001):
         (fault,) = faults_at(empty, minutes)
-        assert "the close is zero" in fault
+        assert "the close is zero" in fault and "B on 2025-01-06" in fault
     sql("UPDATE stock_prices SET close = 5 WHERE symbol = 'B'")
     assert faults_at(empty, 9002) == [] and closes(empty) == [5, 9]
 

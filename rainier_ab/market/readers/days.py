@@ -32,6 +32,8 @@ def read_days(sheet: Sheet, calendar: Calendar, is_strict: bool = True) -> pa.Ar
         with suppress(pa.ArrowInvalid):
             days = column.cast(pa.date32())
     if days is None:
+        days = _exchange_midnights(column, calendar)
+    if days is None:
         days = _session_days(sheet, name, calendar, is_strict)
     number = np.asarray(days.cast(pa.int32()).fill_null(-(2**31)))
     first, last = np.array([f"{FIRST_YEAR}-01-01", f"{LAST_YEAR}-12-31"], "M8[D]").view(np.int64)
@@ -131,10 +133,22 @@ def _order(sheet: Sheet, name: str, cells: dict[Any, Written]) -> str:
         spans = {order: (max(each) - min(each)).days for order, each in days.items()}
         orders = [order for order in orders if spans[order] <= 100 * min(spans.values())]
     for cell, written in cells.items():
-        if len(readings := sorted({str(written.days[order]) for order in orders})) > 1:
+        if len(days_meant := {written.days[order] for order in orders}) > 1:
+            readings = " or ".join(map(str, sorted(days_meant)))
             choices = " or ".join(f"--date-order {order}" for order in orders)
-            refuse(cell, f"That is ambiguous: {' or '.join(readings)}. Give {choices}.")
+            refuse(cell, f"That is ambiguous: {readings}. Give {choices}.")
     return orders[0]
+
+
+def _exchange_midnights(column: pa.ChunkedArray, calendar: Calendar) -> pa.ChunkedArray | None:
+    """The days, if all stamps are the exchange's midnight, as yfinance's are. It is a fast path."""
+    if column.type == pa.string() or getattr(column.type, "tz", None):
+        with suppress(pa.ArrowInvalid):
+            local = pc.local_timestamp(column.cast(pa.timestamp("us", calendar.timezone)))
+            days = local.cast(pa.date32())
+            if days.cast(local.type).equals(local):
+                return days
+    return None
 
 
 def _session_days(sheet: Sheet, name: str, calendar: Calendar, is_strict: bool) -> pa.Array:

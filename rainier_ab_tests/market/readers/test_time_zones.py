@@ -139,3 +139,13 @@ def test_a_scrape_s_name_in_another_zone(desk, stamp):
 def test_a_capture_with_no_time_is_at_the_end_of_its_day(desk):
     desk.take("symbol,flow_date,capital_flow_direction,captured_at\nA,2024-01-02,+,2024-01-03\n")
     assert desk.rows(FLOW, "captured_at") == [("2024-01-04 04:59:59+00:00",)]
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "UTC", "Asia/Shanghai"])
+def test_the_exchanges_midnights_are_not_read_one_by_one(desk, monkeypatch, zone):
+    monkeypatch.delattr("rainier_ab.market.readers.days.read_stamp")
+    days = ["2024-03-08", "2024-03-11"]  # The clocks change between them.
+    stamps = pd.DatetimeIndex(days, tz="America/New_York").tz_convert(zone)
+    frame = pd.DataFrame({"symbol": "AAA", "date": stamps, "close": [5, 6]})
+    assert desk.take(frame.to_csv(index=False)).added == desk.ingest(frame)[0].unchanged == 2
+    assert desk.rows(columns="date close") == list(zip(days, [5, 6], strict=True))

@@ -61,6 +61,8 @@ class _Attempt(BaseModel):
     failure: str | None = None
     is_outage: bool = False
     was_asked: bool = True
+    # The latest finished session when Yahoo first answered without the bars that are missing.
+    lacking_since: date | None = None
     # Yahoo gave all that it has for these days: the rest were halts, or before the listing.
     answered: tuple[date, date] | None = None
 
@@ -98,13 +100,18 @@ def fill_prices(workspace: Workspace, pace: Pace, holdings: Sequence[Table] = ()
         outage = next((it for it in failures.values() if isinstance(it, NotAskedError)), None)
         with remembered(workspace.store, "fill", _Attempts) as memory:
             for symbol in symbols:
-                attempt = _attempt(memory.of.get(symbol), failures.get(symbol), last, now)
+                before, failure = memory.of.get(symbol), failures.get(symbol)
+                attempt = _attempt(before, failure, last, now)
+                # Nothing can be scored without the benchmark, so its absence is never accepted.
+                if symbol != workspace.settings.benchmark:
+                    attempt.lacking_since = _lacking_since(before, failure, missing[symbol], last)
                 if not attempt.failure:
                     attempt.answered = _answered(workspace, attempt, first)
                 memory.of[symbol] = attempt
     if is_changed:
         missing, attempts = _missing(workspace, last, holdings)
-    return Fill(_faults(missing, attempts, calendar.shift(last, -RECENT_SESSIONS)), bool(groups))
+    recent = calendar.shift(last, -RECENT_SESSIONS)
+    return Fill(_faults(missing, attempts, recent, last), bool(groups))
 
 
 def _missing(
@@ -154,7 +161,7 @@ def _ingest(
                 return failures
             return {symbols[0]: error} if len(symbols) == 1 else None
     left_out = {it.name.partition(":")[2]: it.unmended for it in reports if it.unmended}
-    return failures | {symbol: NoDataError(why) for symbol, why in left_out.items()}
+    return failures | {symbol: RainierError(why) for symbol, why in left_out.items()}
 
 
 def _attempt(
@@ -171,17 +178,32 @@ def _attempt(
     )
 
 
+def _lacking_since(
+    before: _Attempt | None, failure: RainierError | None, days: Dates, last: date
+) -> date | None:
+    since = before.lacking_since if before and days[0].item() <= before.last else None
+    if isinstance(failure, UnavailableError):
+        return since
+    # Any other failure is a refusal of what Yahoo gave, which somebody has to look into.
+    return (since or last) if failure is None or isinstance(failure, NoDataError) else None
+
+
 def _answered(workspace: Workspace, attempt: _Attempt, first: date) -> tuple[date, date]:
     until = workspace.calendar.shift(attempt.last, -LATE_SESSIONS)
     return min([first, *(attempt.answered or ())]), until
 
 
-def _faults(missing: dict[str, Dates], attempts: dict[str, _Attempt], recent: date) -> list[str]:
-    """A name that left the market long ago is no fault of today's."""
+def _faults(
+    missing: dict[str, Dates], attempts: dict[str, _Attempt], recent: date, last: date
+) -> list[str]:
+    """That Yahoo has no bars is a fault for one session, and for none if the name left long ago."""
     symbols = defaultdict(list)
     for symbol, days in missing.items():
         day, attempt = days[-1].item(), attempts.get(symbol)
-        if attempt and (attempt.is_outage or recent < day <= attempt.last):
+        if not attempt:
+            continue
+        is_news = attempt.lacking_since in (None, last)
+        if attempt.is_outage or (is_news and recent < day <= attempt.last):
             reason = attempt.failure or f"it has no bar for {day}"
             symbols[f"{reason}. {_IF_OUTAGE if attempt.is_outage else _IF_GONE}"].append(symbol)
     return [

@@ -73,6 +73,14 @@ def baskets(workspace):
     )
 
 
+def faults_each_evening(workspace, set_clock, days):
+    counts = []
+    for day in days:
+        set_clock(evening(day))
+        counts.append(len(fill_prices(workspace, COMMAND).faults))
+    return counts
+
+
 def test_nothing_is_fetched_unless_it_is_set(fed, market, cli):
     assert cli(fed, "shadow").status == 0 and not market.requests
 
@@ -132,6 +140,25 @@ def test_a_delisted_ticker_is_named_and_asked_for_six_times_a_session(daily, mar
     assert times == [0, 1, 6, 36, 156, 516]
     assert {symbol for symbol, day in closes(daily) if day == DAY} >= {*listed(START)[1:], "SPY"}
     assert fill_prices(daily, NO_FETCHING).faults == [fault]
+
+
+@pytest.mark.parametrize("keeps_history", [False, True])
+def test_a_delisted_ticker_fails_only_one_evening(daily, market, set_clock, keeps_history):
+    gone = listed(START)[0]
+    history = [bar for bar in market.bars.pop(gone) if bar["date"] < DAY]
+    market.bars |= {gone: history} if keeps_history else {}
+    assert faults_each_evening(daily, set_clock, LATER[:4]) == [1, 0, 0, 0]
+
+
+def test_a_second_gap_is_a_fault_again(daily, market, set_clock):
+    halted = listed(START)[0]
+    market.bars[halted] = [bar for bar in market.bars[halted] if bar["date"] not in LATER[0:8:7]]
+    assert faults_each_evening(daily, set_clock, LATER[:8]) == [1, 0, 0, 0, 0, 0, 0, 1]
+
+
+def test_a_missing_benchmark_fails_every_evening(daily, market, set_clock):
+    del market.bars["SPY"]
+    assert faults_each_evening(daily, set_clock, LATER[:2]) == [1, 1]
 
 
 def test_a_bar_that_yahoo_does_not_have_yet_is_a_fault_until_it_comes(daily, market):

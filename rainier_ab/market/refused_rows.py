@@ -1,7 +1,7 @@
 """The rows that unattended intake refused, and that somebody still has to supply."""
 
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import date
 from itertools import groupby
 
 import numpy as np
@@ -12,9 +12,8 @@ from rainier_ab.market.memory import remembered
 from rainier_ab.market.priced_days import priced_days
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.ingested import some_of
+from rainier_ab.market.readers.prices import FURTHEST_AHEAD
 from rainier_ab.market.store import Store
-
-FURTHEST_AHEAD = timedelta(7)  # No clock is further out: a later bar is misdated.
 
 
 class _Awaited(BaseModel):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rainier_ab.market.readers.day_text import read_written
 from rainier_ab.market.readers.headings import ACTION_FIELDS, BAR_FIELDS, HOW_TO_MAP, field_of
-from rainier_ab.market.readers.numbers import is_blank
+from rainier_ab.market.readers.numbers import is_blank, read_numbers
 from rainier_ab.market.readers.sheet import Sheet
 from rainier_ab.market.symbols import canonical_symbol, is_in_capitals, is_symbol
 
@@ -20,6 +20,8 @@ _PAIR = re.compile(r"""\(['"](.*)['"], ['"](.*)['"]\)""")
 _NOT_CLOSES = r"(?i)(?<![a-z])(open|high|low|volume|weight|dividend|signal)s?(?![a-z])"
 _NOT_PRICES = r"(?i)(?<![a-z])(return|factor|yield|mkt[-_ .]?rf)s?(?![a-z])"
 _LOWER_CASE_TICKER = re.compile(r"(?i)\^?([a-z]{1,5}|\d+|[a-z]+usdt?|[a-z\d]+([-.=][a-z]+)+)")
+_SHORT_FIELDS = ("hi?g?h?", "lo?w?", "cl?o?s?e?|la?s?t")
+_WIDEST_BAR = 1.1  # A usual day's high over its low, for the most volatile of stocks.
 _YFINANCE_FIELDS = {"Open", "High", "Low", "Close", "Volume"}
 AS_SERIES = (
     "To store them as outside series, give --lag DAYS, the most days that a value takes to come "
@@ -64,6 +66,7 @@ def long_prices(sheet: Sheet) -> Sheet | None:
             return None
         if len(set(tickers.values())) < len(tickers):
             raise sheet.error(None, "two columns have the same ticker. Keep one.")
+        _refuse_fields_of_a_bar(sheet, tickers)
         columns = {ticker: {"close": at} for at, ticker in tickers.items()}
         if not all(map(is_in_capitals, columns)):
             sheet = sheet.noting(
@@ -105,6 +108,35 @@ def stacked(sheet: Sheet, shared: str, label: str, columns: Columns) -> Sheet:
             )
         long = replace(long.noting(f"No bars for {empty}."), refused=int(by_group.sum()))
     return long.keep(~is_gap)
+
+
+def _refuse_fields_of_a_bar(sheet: Sheet, headings: dict[int, str]) -> None:
+    """Short words for a bar's fields have the form of tickers, and some are tickers."""
+    names = list(headings.values())
+    if not 3 <= len(names) <= len(BAR_FIELDS):
+        return
+    if all(any(re.fullmatch(field, name.lower()) for name in names) for field in _SHORT_FIELDS):
+        if_tickers = "head them like 'AAPL Close'"
+    elif not all(map(is_in_capitals, names)) and _has_three_alike(sheet, headings):
+        if_tickers = "write them in capitals"
+    else:
+        return
+    raise sheet.error(
+        None,
+        f"the columns {names} look like the fields of one symbol's bars. Say what they hold with "
+        f"--columns open=HEADING,high=HEADING,low=HEADING,close=HEADING. If they are tickers, "
+        f"{if_tickers}.",
+    )
+
+
+def _has_three_alike(sheet: Sheet, headings: dict[int, str]) -> bool:
+    """Whether three of the columns are about the same price."""
+    fields = dict(zip(BAR_FIELDS, headings.values(), strict=False))
+    as_bars = replace(sheet, options=replace(sheet.options, columns=fields))
+    numbers = read_numbers(as_bars, list(fields))
+    prices = [values[values > 0] for values in numbers.values()]
+    levels = np.sort([np.median(values) for values in prices if len(values)])
+    return bool((levels[2:] < _WIDEST_BAR * levels[:-2]).any())
 
 
 def _of_closes(sheet: Sheet) -> Sheet:

@@ -24,8 +24,12 @@ from rainier_ab.market.window import Window
 
 # Free sources are this far behind the exchange, and the closing auction takes minutes.
 SETTLING = timedelta(minutes=15)
+FURTHEST_AHEAD = timedelta(7)  # No clock is further out, and no source writes a bar earlier.
 LOT = 100  # Shares, on the exchanges of mainland China.
 SPARSE_BARS = 5  # This many gaps in a row of five days or more are no accident.
+# How far a day's gross return usually is from 1. A price that is pegged to 1 stays nearer.
+GROSS_RETURNS = (0.0005, 0.05)
+TELLING_DAYS = 20
 
 
 def read_prices(sheet: Sheet, calendar: Calendar) -> Batch:
@@ -90,14 +94,12 @@ def read_prices(sheet: Sheet, calendar: Calendar) -> Batch:
 def refuse_unfinished(batch: Batch, calendar: Calendar, options: Options) -> None:
     """Leave out bars whose session had not closed when they were fetched."""
     days = dates(batch.rows["date"])
-    unfinished = np.datetime64(calendar.day_known(options.now - SETTLING))
-    is_unfinished = days >= unfinished
-    if batch.saved_at:
-        # A file's time counts only on the day itself: archives and copies falsify it.
-        day = calendar.day_known(batch.saved_at - SETTLING)
-        is_that_day = days == np.datetime64(day)
-        if is_that_day.any() and calendar.is_session(day):
-            is_unfinished |= is_that_day & (calendar.opens_at(day) <= batch.saved_at)
+    is_unfinished = days >= np.datetime64(calendar.day_known(options.now - SETTLING))
+    if batch.saved_at and days[~is_unfinished].size:
+        latest = days[~is_unfinished].max().item()
+        # A time long before the file's own bars is an archive's stand-in, such as 1980.
+        if abs(batch.saved_at.date() - latest) <= FURTHEST_AHEAD:
+            is_unfinished |= days >= np.datetime64(calendar.day_known(batch.saved_at - SETTLING))
     batch.refuse(
         is_unfinished, "the session had not closed when this was fetched", Refusal.TOO_EARLY
     )
@@ -117,17 +119,23 @@ def note_shut_days(batch: Batch, calendar: Calendar) -> None:
 
 
 def _are_returns(bars: pa.Table, closes: Floats) -> bool:
-    """Returns are often negative, and otherwise small, with leaps from day to day."""
+    """Returns are often negative, or else scatter about 0 or 1 with no memory of the day before."""
     symbol = row_keys(bars, ["symbol"])
     negative = np.bincount(symbol, closes < 0)
     if negative.sum() > 1 and (negative > np.bincount(symbol) / 5).any():
         return True
-    if not np.median(closes) < 1:
+    if not (level := np.median(closes)) < 1 + GROSS_RETURNS[1]:
         return False
     order = np.lexsort((dates(bars["date"]), symbol))
     order = order[closes[order] > 0]
     leaps = np.abs(np.diff(np.log(closes[order])))[np.diff(symbol[order]) == 0]
-    return len(leaps) > 2 and bool(np.median(leaps) > np.log(1.5))
+    if len(leaps) < 3:
+        return False
+    leap, from_one = np.median(leaps), np.median(np.abs(np.log(closes[order])))
+    # A price near 1 stays nearer to the day before than to 1, though one stock may not for a while.
+    is_telling = len(np.unique(symbol)) > 1 or len(leaps) >= TELLING_DAYS
+    is_gross = is_telling and GROSS_RETURNS[0] < from_one < min(leap, GROSS_RETURNS[1])
+    return bool(is_gross or (level < 1 and leap > np.log(1.5)))
 
 
 def _is_in_lots(sheet: Sheet, values: dict[str, Floats]) -> Flags:

@@ -319,8 +319,17 @@ def test_a_bar_is_finished_only_after_its_own_close(desk, hour, added):
     assert (report.added, report.refused) == (added, 2 - added)
 
 
-@pytest.mark.parametrize(("saved", "added"), [("2024-01-16T17:00Z", 1), ("1980-01-01T00:00Z", 2)])
-def test_a_file_saved_during_the_session_stays_unfinished(desk, saved, added):
+@pytest.mark.parametrize(
+    ("saved", "added"),
+    [
+        ("2024-01-13T17:00Z", 1),  # The weekend before.
+        ("2024-01-16T13:00Z", 1),  # Before the open.
+        ("2024-01-16T17:00Z", 1),
+        ("2024-01-16T21:15Z", 2),
+        ("1980-01-01T00:00Z", 2),
+    ],
+)
+def test_a_bar_saved_before_its_close_stays_unfinished(desk, saved, added):
     path = desk.save("AAA.csv", CLEAN)
     os.utime(path, (0, datetime.fromisoformat(saved).timestamp()))
     assert desk.ingest(path)[0].added == added

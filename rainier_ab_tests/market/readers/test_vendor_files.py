@@ -1,5 +1,6 @@
 """Vendors' own headings, symbols and units, and tables that only look like prices."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -120,6 +121,7 @@ def test_factors_are_series(desk, shared, options, name):
         {"AAA": [0.01, -0.02, 0.01, -0.01], "RF": 0.02},
         {"AAA": [1.5, -2.5, 1.2, 3], "BBB": [-1.1, 2, 4, 1]},
         {"AAA": [0.01, 0.03, 0.002, 0.02], "BBB": [0.02, 0.004, 0.01, 0.03]},
+        {"AAA": [1.01, 0.98, 1.003, 1.02], "BBB": [0.995, 1.012, 1.0, 0.97]},
         {"Mkt-RF": 1, "RF": 0.02},
         {"symbol": "AAA", "close": [0.01, -0.02, 0.01, -0.01]},
     ],
@@ -167,3 +169,31 @@ def test_too_many_columns_are_refused_before_their_headings_are_read(desk, monke
     monkeypatch.delattr("rainier_ab.market.readers.grids.field_of")
     content = "date," + ",".join(f"C{number}" for number in range(100_001))
     assert "100,000 columns" in desk.refusal(desk.save("wide.csv", content))
+
+
+@pytest.mark.parametrize("symbols", [["AAA"], ["AAA", "BBB", "CCC"]])
+def test_gross_returns_are_told_from_prices_near_one(desk, symbols):
+    days = pd.bdate_range("2024-02-20", periods=27, name="date")
+    noise = np.random.default_rng(0).normal(size=(len(days), len(symbols)))
+    gross, pegged = (pd.DataFrame(1 + size * noise, days, symbols) for size in (0.01, 0.0002))
+    assert "--lag" in desk.refusal(desk.save("wide.csv", gross.to_csv()))
+    for prices in (gross.cumprod(), pegged.add_suffix("X")):
+        assert desk.take(prices.to_csv(), "wide.csv").added == noise.size
+
+
+@pytest.mark.parametrize(
+    "headings", ["opn,hi,lo,cls", "OPN,HI,LO,CLS", "Op,Hgh,Lw,Cl", "apre,alto,basso,fine"]
+)
+def test_unknown_headings_of_a_bar_are_no_tickers(desk, headings):
+    path = desk.save("AAA.csv", f"date,{headings}\n2024-02-12,50,52,49,51\n")
+    assert "--columns" in desk.refusal(path)
+    fields = zip(["open", "high", "low", "close"], headings.split(","), strict=True)
+    desk.ingest(path, columns=dict(fields))
+    assert desk.rows(columns="symbol open high low close") == [("AAA", 50, 52, 49, 51)]
+
+
+@pytest.mark.parametrize(
+    "content", ["aapl,msft,f,ge\n2024-02-12,187,415,13,139", "A,B,D,E\n2024-02-12,50,52,49,51"]
+)
+def test_four_tickers_are_no_bar(desk, content):
+    assert desk.take(f"date,{content}\n", "wide.csv").added == 4

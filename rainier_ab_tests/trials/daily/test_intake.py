@@ -81,8 +81,9 @@ def test_a_bar_that_was_saved_too_early_is_awaited_and_never_stored(empty, saved
     assert take_files(empty) == []
 
 
-def test_a_file_of_five_past_four_is_refused_when_it_is_first_seen_at_night(empty):
-    save(empty, "early.csv", [f"A,{DAY},10"], after_close(5))
+@pytest.mark.parametrize("saved", [-600, 5])
+def test_a_file_saved_too_early_is_refused_when_it_is_first_seen_at_night(empty, saved):
+    save(empty, "early.csv", [f"A,{DAY},10"], after_close(saved))
     assert len(take_files(empty, after_close(300))) == 1 and not closes(empty)
     save(empty, "late.csv", [f"A,{DAY},11"], after_close(90))
     assert take_files(empty) == [] and closes(empty) == [11]

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from rainier_ab.arrays import Flags
+from rainier_ab.arrays import Dates, Flags
 from rainier_ab.market.store import Table
 from rainier_ab.market.tables import NULL_IF_WITHDRAWN
 from rainier_ab.market.window import Window
@@ -77,6 +77,7 @@ class Batch:
     rescaled: dict[str, Window] = field(default_factory=dict)  # The days that it rebased.
     left_out: set[str] = field(default_factory=set)  # Symbols that look like other securities.
     replaced: dict[str, int] = field(default_factory=dict)  # Such symbols, and their bars kept.
+    stray_days: dict[str, Dates] = field(default_factory=dict)  # Misdated, and not replaced.
     unmended: str | None = None  # What the source must mend. It is said again at each ingest.
     remember: Callable[[], None] | None = None  # Saves how far it was read, once it is stored.
 

@@ -16,7 +16,12 @@ from rainier_ab.market.columns import dates
 from rainier_ab.market.keys import matches
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.headings import PRICE_FIELDS
-from rainier_ab.market.readers.other_security import is_other_security, refuse_other_security
+from rainier_ab.market.readers.other_security import (
+    days_moved,
+    is_other_security,
+    refuse_moved,
+    refuse_other_security,
+)
 from rainier_ab.market.tables import KEYS, PRICES, current_rows
 from rainier_ab.market.window import Window
 
@@ -78,6 +83,9 @@ def _rebase_symbol(
     ratio = np.asarray(new["close"])[sent] / old_close[held]
     symbol, number = new["symbol"][0].as_py(), new["batch"][int(sent[0])].as_py()
     batch, as_sent = batches[number], Rebased(new, new.slice(0, 0))
+    # A quiet stock's daily returns could otherwise pass for the steady ratio of a dividend.
+    if shift := days_moved(new, old):
+        return Rebased(refuse_moved(new, old, shift, batch, options), as_sent.old)
     if is_other_security(np.asarray(new["close"])[sent], old_close[held], held):
         return Rebased(refuse_other_security(new, old, batch, options), as_sent.old)
     if not _is_in_steps(ratio):

@@ -13,7 +13,7 @@ from rainier_ab.market.readers.batch import Batch, Options, with_sources
 from rainier_ab.market.readers.changes import find_changes
 from rainier_ab.market.readers.ingested import Ingested
 from rainier_ab.market.readers.origins import record_origins
-from rainier_ab.market.readers.other_security import note_replaced
+from rainier_ab.market.readers.other_security import note_replaced, note_strays
 from rainier_ab.market.readers.spans import note_unheld_dividends, record_spans
 from rainier_ab.market.store import Table
 from rainier_ab.market.tables import PRICES, SOURCES
@@ -29,6 +29,7 @@ def draft_ingest(
     for table in track(sorted(tables, key=lambda table: table is not PRICES), "Storing"):
         stored |= _draft_table(draft, table, batches, options)
     note_replaced(batches)
+    note_strays(batches, calendar)
     reached = record_spans(draft, calendar, batches, options)
     note_unheld_dividends(draft, calendar, batches)
     reports, entries = [], []
@@ -94,4 +95,4 @@ def _draft_table(
 def _refuse_left_out(batch: Batch) -> None:
     for each in [batch, *batch.companions] if batch.left_out else []:
         is_left_out = np.asarray(pc.is_in(each.rows["symbol"], pa.array(batch.left_out)))
-        each.refuse(is_left_out, "the symbol is probably another security")
+        each.refuse(is_left_out, "the symbol's closes contradict the stored ones")

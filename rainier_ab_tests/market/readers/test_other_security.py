@@ -1,3 +1,4 @@
+import re
 from datetime import date
 
 import numpy as np
@@ -74,3 +75,19 @@ def test_symbols_from_the_names_of_many_files_are_said_once(desk):
     paths = [desk.save(f"{name}.csv", "date,close\n2024-01-08,5\n") for name in ("AA", "BB", "CC")]
     notes = [note for report in desk.ingest(*paths) for note in report.notes]
     assert sum("name" in note for note in notes) == 1
+
+
+@pytest.mark.parametrize(("shift", "stray"), [(1, "2023-12-29"), (-1, "2023-01-03")])
+def test_closes_that_were_stored_a_day_off_are_replaced_as_sent(desk, shift, stray):
+    # The first two returns are alike, and so are the last two, as the ratio of a dividend is.
+    close = walk(1, spread=0.003)
+    close[1:4], close[-4:-1] = close[1] * 1.004 ** np.arange(3), close[-4] * 1.004 ** np.arange(3)
+    true = bars(close)[1:-1]
+    misdated = true.assign(date=true["date"] + pd.Timedelta(days=shift))
+    # Such dates are now refused at once, so they go in a few at a time.
+    desk.ingest(*(misdated[at : at + 4] for at in range(0, len(misdated), 4)))
+    assert "--replace" in desk.refusal(true)
+    (report,) = desk.ingest(true, replace=True)
+    stored = dict(desk.rows(columns="date close"))
+    assert [stored[str(day)] for day in DAYS[1:-1]] == close[1:-1].tolist()
+    assert re.findall(r"AAA on ([\d-]+)", " ".join(report.notes)) == [stray]

@@ -335,6 +335,16 @@ def test_a_bar_saved_before_its_close_stays_unfinished(desk, saved, added):
     assert desk.ingest(path)[0].added == added
 
 
+def test_the_command_hands_its_options_to_the_reader(desk, cli):
+    path = desk.save("x.csv", "Tag;Wert\n03.04.2025;1,5\n")
+    options = ["--columns", "date=Tag,close=Wert", "--date-order", "mdy", "--symbol", "B"]
+    assert cli(desk.workspace, "ingest", path, *options).status == 0
+    path = desk.save("x.csv", "rank,symbol,long_short\n1,B,Long in\n")
+    options = ["--date", "2025-03-04", "--book", "top100", "--format", "json"]
+    assert cli(desk.workspace, "ingest", path, *options).json[0]["first"] == "2025-03-04"
+    assert desk.rows(columns="symbol date close") == [("B", "2025-03-04", 1.5)]
+
+
 def test_the_reference_inputs(desk, shared):
     inputs = shared / "inputs"
     assert "HTML" in desk.refusal(inputs / "error-page.csv")

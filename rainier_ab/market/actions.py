@@ -88,8 +88,9 @@ def apply_actions(
     own = [each for each in actions if each.symbol in code]
     days = np.searchsorted(sessions, np.array([each.date for each in own], "datetime64[D]"))
     # Bad bars go first, so that no gap is measured from one. Then the oldest, since a dividend is
-    # in the shares of its day, and a split before the dividend of the same day.
-    order = [Action.BAD_BAR, Action.SPLIT, Action.SPIN_OFF, Action.DIVIDEND]
+    # in the shares of its day, and a split before the dividend of the same day. A spin-off comes
+    # last: it may be the user's word for that dividend, and then no gap is left for it.
+    order = [Action.BAD_BAR, Action.SPLIT, Action.DIVIDEND, Action.SPIN_OFF]
     for _, session, _, each in sorted(
         (each.action != Action.BAD_BAR, session, order.index(each.action), each)
         for each, session in zip(own, days.tolist(), strict=True)

@@ -171,3 +171,9 @@ def test_open_losses_are_of_all_held_positions_together(last_close, is_warned):
         corpus, universe=["A", "B", "C"], risk={"take_profit_pct": "1 + 99 * flag(high < 200)"}
     )
     assert bool(open_losses(result.trades)) == is_warned
+
+
+@pytest.mark.parametrize("worth", [None, 10.0])
+def test_a_payment_that_is_both_confirmed_and_ingested_counts_once(worth):
+    actions = [("A", 2, "dividend", 10.0), ("A", 2, "spin_off", worth)]
+    assert growth(run(corpus_of(actions=actions, A=[100, 100, 90, 90]))) == pytest.approx(0)

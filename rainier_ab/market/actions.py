@@ -21,6 +21,7 @@ from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, TIMESTAMP, Action,
 
 # Past this ratio, the prices themselves show whether an action is in them.
 VISIBLE = 1.15
+LEAST_BELIEVED = 0.6  # Of the price that is to be expected after a payment.
 # The first release kept here the moves that were confirmed as real.
 CONFIRMED_MOVES = Table(
     "confirmed_moves",
@@ -123,7 +124,9 @@ def _rebase(row: Bars, session: int, action: CorporateAction) -> None:
     elif action.action == Action.SPLIT:
         factor = 1 / action.value
     else:
-        factor = close / (close + action.value)  # The payment buys more shares at that close.
+        # The payment buys more shares at that close, but not at one that may be a bad bar.
+        price = close if close > LEAST_BELIEVED * (before - action.value) else before - action.value
+        factor = price / (price + action.value)
     is_large = not 1 / VISIBLE < factor < VISIBLE
     is_shown = abs(math.log(gap / factor)) < abs(math.log(gap))
     if not is_shown and (is_large or action.action != Action.DIVIDEND):

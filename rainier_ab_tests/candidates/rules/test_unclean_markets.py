@@ -177,3 +177,8 @@ def test_open_losses_are_of_all_held_positions_together(last_close, is_warned):
 def test_a_payment_that_is_both_confirmed_and_ingested_counts_once(worth):
     actions = [("A", 2, "dividend", 10.0), ("A", 2, "spin_off", worth)]
     assert growth(run(corpus_of(actions=actions, A=[100, 100, 90, 90]))) == pytest.approx(0)
+
+
+def test_a_dividend_is_not_reinvested_at_a_bad_close():
+    corpus = corpus_of(actions=[("A", 2, "dividend", 0.1)], A=[100, 100, 0.999, 99.9])
+    assert growth(run(corpus, fractional=True)) == pytest.approx(0, abs=1e-9)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.arrays import Dates
+from rainier_ab.arrays import Dates, Flags
 from rainier_ab.market.bars import Bars
 from rainier_ab.market.columns import codes, dates
 from rainier_ab.market.store import Store, Table
@@ -82,7 +82,11 @@ def read_actions(
 
 
 def apply_actions(
-    bars: Bars, symbols: Sequence[str], sessions: Dates, actions: Iterable[CorporateAction]
+    bars: Bars,
+    is_halted: Flags,
+    symbols: Sequence[str],
+    sessions: Dates,
+    actions: Iterable[CorporateAction],
 ) -> None:
     """Change `bars` in place. An action that the prices already hold is not applied again."""
     code = {symbol: at for at, symbol in enumerate(symbols)}
@@ -99,7 +103,7 @@ def apply_actions(
     ):
         row = Bars(*(field[code[each.symbol]] for field in bars))
         if each.action != Action.BAD_BAR:
-            _rebase(row, session, each)
+            _rebase(row, is_halted[code[each.symbol]], session, each)
         elif sessions[session] == np.datetime64(each.date):
             for field in row:
                 field[session] = np.nan
@@ -111,8 +115,9 @@ def overnight_gap(opened: float, close: float, before: float) -> float:
     return at_open if 2 * abs(math.log(at_open)) >= abs(math.log(whole)) else whole
 
 
-def _rebase(row: Bars, session: int, action: CorporateAction) -> None:
-    priced = np.flatnonzero(row.close > 0)
+def _rebase(row: Bars, is_halted: Flags, session: int, action: CorporateAction) -> None:
+    # The bars that repeat the last close through a halt are still on the old basis.
+    priced = np.flatnonzero((row.close > 0) & ~(is_halted & (row.close == np.roll(row.close, 1))))
     at = int(np.searchsorted(priced, session))
     if not 0 < at < len(priced):
         return

@@ -95,7 +95,7 @@ class Corpus:
     def with_actions(self, actions: Sequence[CorporateAction]) -> "Corpus":
         """The same, if these were known too."""
         bars = Bars(*(field.copy() for field in self.bars))
-        apply_actions(bars, self.symbols, self.sessions, actions)
+        apply_actions(bars, self.is_halted, self.symbols, self.sessions, actions)
         return replace(self, bars=bars, actions=(*self.actions, *actions))
 
     @cached_property
@@ -198,7 +198,7 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
     days = Window(sessions[first_book].item(), sessions[-1].item())
     bars, is_halted = lay_out_bars(history.prices, symbols, sessions)
     actions = [each for each in history.actions if each.symbol in named]
-    apply_actions(bars, symbols, sessions, actions)
+    apply_actions(bars, is_halted, symbols, sessions, actions)
     return Corpus(
         calendar=calendar,
         benchmark=history.benchmark,

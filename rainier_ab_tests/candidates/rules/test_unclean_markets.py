@@ -182,3 +182,9 @@ def test_a_payment_that_is_both_confirmed_and_ingested_counts_once(worth):
 def test_a_dividend_is_not_reinvested_at_a_bad_close():
     corpus = corpus_of(actions=[("A", 2, "dividend", 0.1)], A=[100, 100, 0.999, 99.9])
     assert growth(run(corpus, fractional=True)) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("halt", [[None] * 3, [quiet(10)] * 3, [quiet(10), quiet(100), quiet(100)]])
+def test_a_split_that_falls_in_a_halt_is_applied(halt):
+    corpus = corpus_of(actions=[("A", 3, "split", 0.1)], A=[10, 10, *halt, 100, 100])
+    assert run(corpus).outcomes.equity.curve == pytest.approx(1)

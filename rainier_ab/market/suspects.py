@@ -181,9 +181,9 @@ def _jumps(corpus: Corpus) -> Iterator[Suspect]:
     spike = (-1, -1)
     for at in np.flatnonzero(~np.isnan(shown)).tolist():
         code, on = int(symbol[at]), int(session[at])
-        since = int(np.flatnonzero(corpus.bars.close[code, :on] > 0)[-1]) + 1
-        if spike == (code, since - 1):
+        if spike == (code, np.flatnonzero(corpus.bars.close[code, :on] > 0)[-1]):
             continue  # It is only the way back.
+        since = int(np.flatnonzero(corpus.traded_open[code, :on] > 0).max(initial=0)) + 1
         spike = (code, on) if is_spike[at] else spike
         name, day = corpus.symbols[code], corpus.day(on)
         looks, undoing = Looks.BAD_BAR, CorporateAction(name, day, Action.BAD_BAR)

@@ -6,8 +6,11 @@ import pytest
 from rainier_ab.candidates.rules.checks import open_losses
 from rainier_ab.candidates.rules.planned import PlannedTrade, trade_plans
 from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.market.suspects import find_suspects
+from rainier_ab.scoring.stakes import Stakes
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab_tests.candidates.rules.charts import brief, corpus_of, run, strategy
+from rainier_ab_tests.tiny import outcomes_of
 
 AFTER_TWO_BARS = "position_age_bars() >= 2"
 
@@ -188,3 +191,10 @@ def test_a_dividend_is_not_reinvested_at_a_bad_close():
 def test_a_split_that_falls_in_a_halt_is_applied(halt):
     corpus = corpus_of(actions=[("A", 3, "split", 0.1)], A=[10, 10, *halt, 100, 100])
     assert run(corpus).outcomes.equity.curve == pytest.approx(1)
+
+
+@pytest.mark.parametrize("padding", [None, quiet(100)])
+def test_a_pick_whose_sale_waited_is_exposed_to_the_reopening(padding):
+    corpus = corpus_of(A=[100] * 3 + [padding] * 6 + [200] * 5, B=[1] * 14)
+    holds = outcomes_of(corpus, [["A"]], horizon=3).holds()
+    assert Stakes(corpus, find_suspects(corpus)).held(holds).tolist() == [True]

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rainier_ab.market.actions import CorporateAction
 from rainier_ab.market.history import History
 from rainier_ab.market.tables import Action
 
@@ -29,11 +30,11 @@ def latest_name(renames: Sequence[Rename], symbol: str, day: date | None = None)
 
 def under_latest_names(history: History) -> tuple[History, tuple[Rename, ...]]:
     """Its rows with each renamed security's latest ticker, and the renames, oldest first."""
-    renames = []
-    for at in range(len(history.actions)):
-        old, day, action, _, new = history.actions[at]
+    renames: list[Rename] = []
+    for ticker, day, action, _, new in history.actions:
         if action != Action.RENAME or new is None:
             continue
+        old = latest_name(renames, ticker, day)
         prices, is_old = history.prices, pc.field("symbol") == old
         own, other = prices.filter(is_old), prices.filter(pc.field("symbol") == new)
         rename = Rename(old, new, _taken_again(own.filter(pc.field("date") >= day), other, day))
@@ -44,10 +45,7 @@ def under_latest_names(history: History) -> tuple[History, tuple[Rename, ...]]:
             books=_renamed(history.books, "data_date", rename),
             flow=_renamed(history.flow, "flow_date", rename),
             series=_renamed(history.series, "date", rename),
-            actions=tuple(
-                each._replace(symbol=latest_name([rename], each.symbol, each.date))
-                for each in history.actions
-            ),
+            actions=_renamed_actions(history.actions, rename),
         )
         renames.append(rename)
     return history, tuple(renames)
@@ -65,3 +63,16 @@ def _renamed(rows: pa.Table, day: str, rename: Rename) -> pa.Table:
     is_own = pc.and_(pc.equal(rows["symbol"], rename.old), pc.less(rows[day], rename.until))
     symbols = pc.if_else(is_own, rename.new, rows["symbol"])
     return rows.set_column(rows.column_names.index("symbol"), "symbol", symbols)
+
+
+def _renamed_actions(
+    actions: Sequence[CorporateAction], rename: Rename
+) -> tuple[CorporateAction, ...]:
+    """One that is stored under both tickers counts once, as the old ticker has it."""
+    renamed = [it._replace(symbol=latest_name([rename], it.symbol, it.date)) for it in actions]
+    moved = {now[:3] for now, then in zip(renamed, actions, strict=True) if now != then}
+    return tuple(
+        now
+        for now, then in zip(renamed, actions, strict=True)
+        if now != then or now[:3] not in moved
+    )

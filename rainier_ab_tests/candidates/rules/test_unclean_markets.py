@@ -198,3 +198,9 @@ def test_a_pick_whose_sale_waited_is_exposed_to_the_reopening(padding):
     corpus = corpus_of(A=[100] * 3 + [padding] * 6 + [200] * 5, B=[1] * 14)
     holds = outcomes_of(corpus, [["A"]], horizon=3).holds()
     assert Stakes(corpus, find_suspects(corpus)).held(holds).tolist() == [True]
+
+
+def test_a_dividend_that_is_stored_under_both_tickers_counts_once():
+    actions = [("A", 2, "dividend", 2.0), ("B", 2, "dividend", 2.0), ("A", 4, "rename", None, "B")]
+    corpus = corpus_of(actions=actions, A=[100, 100, 98, 98], B=[100, 100, 98, 98, 98, 98])
+    assert growth(run(corpus)) == pytest.approx(0)

@@ -13,6 +13,7 @@ from rainier_ab.market.actions import ANSWERS, CorporateAction, overnight_gap
 from rainier_ab.market.columns import distinct
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import History, Scope
+from rainier_ab.market.renames import is_merger
 from rainier_ab.market.store import Store
 from rainier_ab.market.suspects import find_suspects
 from rainier_ab.market.symbols import canonical_symbol
@@ -80,6 +81,11 @@ def record_answer(
             raise RainierError(unknown("symbol", name, known))
     if symbol == new_symbol:
         raise RainierError(f"--to needs the ticker that {symbol} took, and not its own.")
+    if new_symbol and is_merger(history.prices, symbol, new_symbol, day):
+        raise RainierError(
+            f"{new_symbol} traded beside {symbol} before {day}, so it is another security. For a "
+            f"merger, give what a share of {symbol} was paid: --as delisting --value PRICE."
+        )
     earlier = [it for it in history.actions if it[:2] == (symbol, day) and it.action in ANSWERS]
     unanswered = tuple(each for each in history.actions if each not in earlier)
     corpus = _corpus_around(replace(history, actions=unanswered), symbol, day)

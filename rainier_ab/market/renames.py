@@ -9,9 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rainier_ab.arrays import Floats
 from rainier_ab.market.actions import CorporateAction
+from rainier_ab.market.bars import Bars
 from rainier_ab.market.history import History
 from rainier_ab.market.tables import Action
+
+ORDINARY_MOVE = 1.2
+ROUNDING = 0.001  # How far two copies of one price may differ.
+_PAYMENTS = (Action.DIVIDEND, Action.SPIN_OFF)
 
 
 class Rename(NamedTuple):
@@ -35,6 +41,13 @@ def under_latest_names(history: History) -> tuple[History, tuple[Rename, ...]]:
         if action != Action.RENAME or new is None:
             continue
         old = latest_name(renames, ticker, day)
+        if is_merger(history.prices, old, new, day):
+            # Its terms are not known, so the old shares have stopped trading at no known price.
+            if not any(it[:3] == (old, day, Action.DELISTING) for it in history.actions):
+                delisting = CorporateAction(old, day, Action.DELISTING)
+                history = replace(history, actions=(*history.actions, delisting))
+            continue
+        history = _on_new_basis(history, old, new, day)
         prices, is_old = history.prices, pc.field("symbol") == old
         own, other = prices.filter(is_old), prices.filter(pc.field("symbol") == new)
         rename = Rename(old, new, _taken_again(own.filter(pc.field("date") >= day), other, day))
@@ -49,6 +62,52 @@ def under_latest_names(history: History) -> tuple[History, tuple[Rename, ...]]:
         )
         renames.append(rename)
     return history, tuple(renames)
+
+
+def is_merger(prices: pa.Table, old: str, new: str, day: date) -> bool:
+    """Whether `new` is another security, which traded beside `old` and goes on through `day`."""
+    ratios, closes = _ratios(prices, old, new, day), _closes(prices, new)
+    if len(ratios) < 2 or _is_copy(ratios):
+        return False
+    if (first := min((it for it in closes if it >= day), default=None)) is None:
+        return False
+    move = closes[first] / closes[max(it for it in closes if it < day)]
+    return 1 / ORDINARY_MOVE < move < ORDINARY_MOVE
+
+
+def _on_new_basis(history: History, old: str, new: str, day: date) -> History:
+    """The new ticker may have a copy of the old one's bars that is adjusted for later actions."""
+    ratios = _ratios(history.prices, old, new, day)
+    if len(ratios) < 2 or not _is_copy(ratios) or abs((ratio := float(ratios[-1])) - 1) < ROUNDING:
+        return history
+    prices = history.prices
+    is_own = pc.and_(pc.equal(prices["symbol"], old), pc.less(prices["date"], day))
+    for name in Bars._fields:
+        factor = pc.if_else(is_own, 1 / ratio if name == "volume" else ratio, 1.0)
+        scaled = pc.multiply(prices[name], factor).cast(prices[name].type, safe=False)
+        prices = prices.set_column(prices.column_names.index(name), prices.field(name), scaled)
+    actions = (
+        it._replace(value=it.value * ratio)
+        if it.symbol == old and it.date < day and it.action in _PAYMENTS and it.value
+        else it
+        for it in history.actions
+    )
+    return replace(history, prices=prices, actions=tuple(actions))
+
+
+def _closes(prices: pa.Table, symbol: str) -> dict[date, float]:
+    rows = prices.filter((pc.field("symbol") == symbol) & (pc.field("close") > 0))
+    return dict(zip(rows["date"].to_pylist(), rows["close"].to_pylist(), strict=True))
+
+
+def _ratios(prices: pa.Table, old: str, new: str, day: date) -> Floats:
+    """The new ticker's closes over the old one's, on the days before `day` that both have."""
+    ours, theirs = _closes(prices, old), _closes(prices, new)
+    return np.array([theirs[it] / ours[it] for it in sorted(ours.keys() & theirs) if it < day])
+
+
+def _is_copy(ratios: Floats) -> bool:
+    return bool(np.median(np.abs(np.diff(np.log(ratios)))) < ROUNDING)
 
 
 def _taken_again(later: pa.Table, renamed: pa.Table, day: date) -> date:

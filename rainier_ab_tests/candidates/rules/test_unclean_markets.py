@@ -204,3 +204,19 @@ def test_a_dividend_that_is_stored_under_both_tickers_counts_once():
     actions = [("A", 2, "dividend", 2.0), ("B", 2, "dividend", 2.0), ("A", 4, "rename", None, "B")]
     corpus = corpus_of(actions=actions, A=[100, 100, 98, 98], B=[100, 100, 98, 98, 98, 98])
     assert growth(run(corpus)) == pytest.approx(0)
+
+
+@pytest.mark.parametrize("held", ["A", "B"])
+def test_a_merger_is_no_rename(held):
+    tables = {"A": [100, 100, 99, 100], "B": [115, 114, 116, 114, 114, 114]}
+    corpus = corpus_of(actions=[("A", 4, "rename", None, "B")], **tables)
+    assert growth(run(corpus, universe=[held])) == pytest.approx(0)
+    assert [each.symbol for each in find_suspects(corpus)] == ["A"]
+
+
+@pytest.mark.parametrize("basis", [0.25, 0.94, 1.1])
+def test_a_copy_on_another_basis_makes_no_gap_at_a_rename(basis):
+    closes = [100, 100, 98, 98, 98, 98]
+    actions = [("A", 2, "dividend", 2.0), ("A", 4, "rename", None, "B")]
+    corpus = corpus_of(actions=actions, A=closes[:4], B=[basis * it for it in closes])
+    assert run(corpus).outcomes.equity.curve == pytest.approx(1)

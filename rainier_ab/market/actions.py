@@ -48,6 +48,15 @@ class CorporateAction(NamedTuple):
     new_symbol: str | None = None
 
 
+class Rebasing(NamedTuple):
+    """A symbol's prices before `session` were multiplied by `factor`."""
+
+    symbol: str
+    session: int
+    factor: float
+    action: Action
+
+
 def read_actions(
     store: Store, first: date | None, last: date, revision: int
 ) -> tuple[CorporateAction, ...]:
@@ -87,7 +96,7 @@ def apply_actions(
     symbols: Sequence[str],
     sessions: Dates,
     actions: Iterable[CorporateAction],
-) -> None:
+) -> tuple[Rebasing, ...]:
     """Change `bars` in place. An action that the prices already hold is not applied again."""
     code = {symbol: at for at, symbol in enumerate(symbols)}
     own = [each for each in actions if each.symbol in code]
@@ -96,6 +105,7 @@ def apply_actions(
     # in the shares of its day, and a split before the dividend of the same day. A spin-off comes
     # last: it may be the user's word for that dividend, and then no gap is left for it.
     order = [Action.BAD_BAR, Action.SPLIT, Action.DIVIDEND, Action.SPIN_OFF]
+    done = []
     for _, session, _, each in sorted(
         (each.action != Action.BAD_BAR, session, order.index(each.action), each)
         for each, session in zip(own, days.tolist(), strict=True)
@@ -103,10 +113,11 @@ def apply_actions(
     ):
         row = Bars(*(field[code[each.symbol]] for field in bars))
         if each.action != Action.BAD_BAR:
-            _rebase(row, is_halted[code[each.symbol]], session, each)
+            done.append(_rebase(row, is_halted[code[each.symbol]], session, each))
         elif sessions[session] == np.datetime64(each.date):
             for field in row:
                 field[session] = np.nan
+    return tuple(filter(None, done))
 
 
 def overnight_gap(opened: float, close: float, before: float) -> float:
@@ -115,12 +126,12 @@ def overnight_gap(opened: float, close: float, before: float) -> float:
     return at_open if 2 * abs(math.log(at_open)) >= abs(math.log(whole)) else whole
 
 
-def _rebase(row: Bars, is_halted: Flags, session: int, action: CorporateAction) -> None:
+def _rebase(row: Bars, is_halted: Flags, session: int, action: CorporateAction) -> Rebasing | None:
     # The bars that repeat the last close through a halt are still on the old basis.
     priced = np.flatnonzero((row.close > 0) & ~(is_halted & (row.close == np.roll(row.close, 1))))
     at = int(np.searchsorted(priced, session))
     if not 0 < at < len(priced):
-        return
+        return None
     session, before = int(priced[at]), float(row.close[priced[at - 1]])
     opened, close = float(row.open[session]), float(row.close[session])
     gap = overnight_gap(opened, close, before)
@@ -135,13 +146,14 @@ def _rebase(row: Bars, is_halted: Flags, session: int, action: CorporateAction) 
     is_large = not 1 / VISIBLE < factor < VISIBLE
     is_shown = abs(math.log(gap / factor)) < abs(math.log(gap))
     if not is_shown and (is_large or action.action != Action.DIVIDEND):
-        return
+        return None
     for prices in row[:4]:
         prices[:session] *= factor
     if action.action == Action.SPLIT:
         row.volume[:session] /= factor
     if is_large and gap != opened / before:  # The bar opens on the old basis.
         row.open[session] = row.high[session] = row.low[session] = close
+    return Rebasing(action.symbol, session, factor, action.action)
 
 
 def _not_adjusted_for(rows: pa.Table, store: Store, revision: int) -> pa.Table:

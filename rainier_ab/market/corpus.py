@@ -1,5 +1,6 @@
 """The as-of corpus: everything that a run may read, as arrays over the exchange's sessions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from rainier_ab.arrays import Dates, Flags, Floats, Ints
 from rainier_ab.digests import digest, digest_bytes
 from rainier_ab.errors import RainierError
-from rainier_ab.market.actions import CorporateAction, apply_actions
+from rainier_ab.market.actions import CorporateAction, Rebasing, apply_actions
 from rainier_ab.market.bars import Bars, carried_forward, lay_out_bars
 from rainier_ab.market.books import Book, book_as_of
 from rainier_ab.market.calendar import Calendar
@@ -63,6 +64,7 @@ class Corpus:
     flow: Flow
     series: pa.Table  # By series, symbol, published and date. Read it as of `published`.
     documents: pa.Table  # By date.
+    rebasings: tuple[Rebasing, ...] = ()  # What the actions did to the bars.
 
     def __post_init__(self) -> None:
         for values in (*self.bars, self.is_halted):
@@ -95,8 +97,10 @@ class Corpus:
     def with_actions(self, actions: Sequence[CorporateAction]) -> "Corpus":
         """The same, if these were known too."""
         bars = Bars(*(field.copy() for field in self.bars))
-        apply_actions(bars, self.is_halted, self.symbols, self.sessions, actions)
-        return replace(self, bars=bars, actions=(*self.actions, *actions))
+        done = apply_actions(bars, self.is_halted, self.symbols, self.sessions, actions)
+        return replace(
+            self, bars=bars, actions=(*self.actions, *actions), rebasings=self.rebasings + done
+        )
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -128,12 +132,19 @@ class Corpus:
     def payouts(self) -> NDArray[np.void]:
         """What holders are paid for symbols that stop trading, by session."""
         delistings = [
-            Delisting(self.code(each.symbol), session, each.value)
+            Delisting(self.code(each.symbol), session, self._final_price(each, session))
             for each in self.actions
             if each.action == Action.DELISTING
             and (session := self.session(each.date - timedelta(1)) + 1) <= self.last_priced
         ]
         return find_payouts(self.stoppages, delistings, self.bars.open, self.latest_close)
+
+    def _final_price(self, delisting: CorporateAction, session: int) -> float | None:
+        """On the bars' basis, which the actions of a later user of the ticker may have moved."""
+        if not delisting.value:
+            return delisting.value
+        own = (it for it in self.rebasings if it.symbol == delisting.symbol)
+        return delisting.value * math.prod(it.factor for it in own if it.session > session)
 
     @cached_property
     def regimes(self) -> Ints:
@@ -198,7 +209,7 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
     days = Window(sessions[first_book].item(), sessions[-1].item())
     bars, is_halted = lay_out_bars(history.prices, symbols, sessions)
     actions = [each for each in history.actions if each.symbol in named]
-    apply_actions(bars, is_halted, symbols, sessions, actions)
+    rebasings = apply_actions(bars, is_halted, symbols, sessions, actions)
     return Corpus(
         calendar=calendar,
         benchmark=history.benchmark,
@@ -215,6 +226,7 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
         flow=flow_as_of(history.flow, history.backfills, calendar, symbols, listed, days),
         series=_series(history.series, scope, days.last),
         documents=_documents(history.documents, Window(since, days.last)),
+        rebasings=rebasings,
     )
 
 

@@ -220,3 +220,9 @@ def test_a_copy_on_another_basis_makes_no_gap_at_a_rename(basis):
     actions = [("A", 2, "dividend", 2.0), ("A", 4, "rename", None, "B")]
     corpus = corpus_of(actions=actions, A=closes[:4], B=[basis * it for it in closes])
     assert run(corpus).outcomes.equity.curve == pytest.approx(1)
+
+
+def test_a_final_price_follows_a_later_split_of_the_ticker():
+    actions = [("A", 2, "delisting", 100.0), ("A", 20, "split", 2.0)]
+    corpus = corpus_of(actions=actions, A=[100, 100, *[None] * 15, 40, 40, 40, 20], B=[1] * 21)
+    assert growth(run(corpus)) == pytest.approx(0)

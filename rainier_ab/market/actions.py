@@ -54,7 +54,6 @@ class Rebasing(NamedTuple):
     symbol: str
     session: int
     factor: float
-    action: Action
 
 
 def read_actions(
@@ -153,7 +152,7 @@ def _rebase(row: Bars, is_halted: Flags, session: int, action: CorporateAction) 
         row.volume[:session] /= factor
     if is_large and gap != opened / before:  # The bar opens on the old basis.
         row.open[session] = row.high[session] = row.low[session] = close
-    return Rebasing(action.symbol, session, factor, action.action)
+    return Rebasing(action.symbol, session, factor)
 
 
 def _not_adjusted_for(rows: pa.Table, store: Store, revision: int) -> pa.Table:

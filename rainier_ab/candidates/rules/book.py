@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rainier_ab.arrays import Floats
 from rainier_ab.compiled import step
 
 Records = NDArray[np.void]
@@ -63,11 +64,13 @@ class Book(NamedTuple):
     trades: Records  # Empty where no one will read them.
     payouts: Records  # As `Corpus.payouts`, of these symbols.
     claims: Records  # For each symbol.
+    lots: Floats  # [session, symbol]: the least that can be bought. Empty if that is always 1.
 
 
-def new_book(symbols: int, trades: Records, payouts: Records) -> Book:
+def new_book(symbols: int, trades: Records, payouts: Records, lots: Floats) -> Book:
     positions, held = np.zeros(symbols, POSITION), np.zeros(symbols, np.uint32)
-    return Book(np.zeros(1, ACCOUNT), positions, held, trades, payouts, np.zeros(symbols, CLAIM))
+    claims = np.zeros(symbols, CLAIM)
+    return Book(np.zeros(1, ACCOUNT), positions, held, trades, payouts, claims, lots)
 
 
 @step

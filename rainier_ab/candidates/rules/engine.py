@@ -64,12 +64,14 @@ class Desk(NamedTuple):
     queue: Ints  # The orders, by preference.
 
 
-def new_desk(symbols: int, bank: Floats, program: Program, trace: Trace, payouts: Records) -> Desk:
+def new_desk(
+    symbols: int, bank: Floats, program: Program, trace: Trace, payouts: Records, lots: Floats
+) -> Desk:
     registers = _aligned(program.registers, max(BLOCK_CELLS, symbols))
     orders = trace.orders if len(trace.orders) else np.empty(symbols, decisions.ORDER)
     queue = np.empty(symbols, np.int64)
     memory = Memory(registers, bank.reshape(-1), np.empty(len(program.inputs), np.int64))
-    book = new_book(symbols, trace.trades, payouts)
+    book = new_book(symbols, trace.trades, payouts, lots)
     return Desk(
         book._replace(account=trace.account) if len(trace.account) else book, memory, orders, queue
     )

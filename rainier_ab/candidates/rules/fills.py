@@ -27,13 +27,16 @@ BUY_IN = 1.9
 
 
 @step
-def affordable(book: Book, costs: Costs, signalled: np.void, price: float, budget: float) -> float:
+def affordable(
+    book: Book, costs: Costs, tape: Records, session: int, symbol: int, price: float, budget: float
+) -> float:
     """The shares that the budget, the cash and the volume known at the signal's bar allow."""
     shares: float = min(budget / price, book.account[0]["cash"] / (price * (1 + costs.rate)))
     if costs.volume_share < math.inf:
-        shares = min(shares, costs.volume_share * signalled["average_volume"])
+        shares = min(shares, costs.volume_share * tape[session - 1, symbol]["average_volume"])
     if not costs.is_fractional:
-        shares = np.floor(shares + 1e-9)
+        lot = book.lots[session, symbol] if len(book.lots) else 1.0
+        shares = np.floor(shares / lot + 1e-9) * lot
     # An order for less than a cent is what rounding left of the cash.
     return shares if price > 0 and shares * price >= 0.01 else 0.0
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints, offsets
 from rainier_ab.candidates.rules.book import Records
-from rainier_ab.candidates.rules.tape import payouts_of, tape_of
+from rainier_ab.candidates.rules.tape import lots_of, payouts_of, tape_of
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import ALWAYS_OPEN
 from rainier_ab.market.corpus import Corpus
@@ -41,6 +41,10 @@ class Market:
     @cached_property
     def payouts(self) -> Records:
         return payouts_of(self.corpus, self.codes)
+
+    @cached_property
+    def lots(self) -> Floats:
+        return lots_of(self.corpus, self.codes)
 
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:

@@ -57,7 +57,7 @@ def fill_order(
         budget = _matched_budget(book, costs, tape, session, budget)
     for symbol in range(first, first + legs):
         price, sign = tape[session, symbol]["open"], style.sign if symbol == first else -1.0
-        shares = fills.affordable(book, costs, tape[session - 1, symbol], price, budget)
+        shares = fills.affordable(book, costs, tape, session, symbol, price, budget)
         if len(book.trades):
             fills.count_order(
                 book, costs, tape[session - 1, symbol], price, order["budget"], shares
@@ -79,6 +79,6 @@ def _matched_budget(book: Book, costs: Costs, tape: Records, session: int, budge
             budget = min(budget, shares * tape[session, leg]["open"])
     for leg in range(2):
         price = tape[session, leg]["open"]
-        if fills.affordable(book, costs, tape[session - 1, leg], price, budget) == 0:
+        if fills.affordable(book, costs, tape, session, leg, price, budget) == 0:
             return 0.0
     return budget

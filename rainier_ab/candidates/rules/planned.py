@@ -22,7 +22,7 @@ from rainier_ab.candidates.rules.book import (
 )
 from rainier_ab.candidates.rules.records import cuts_of, outcomes_of
 from rainier_ab.candidates.rules.settings import Account
-from rainier_ab.candidates.rules.tape import costs_of, last_traded, payouts_of, tape_of
+from rainier_ab.candidates.rules.tape import costs_of, last_traded, lots_of, payouts_of, tape_of
 from rainier_ab.compiled import kernel, step
 from rainier_ab.errors import RainierError, unknown
 from rainier_ab.market.corpus import Corpus
@@ -64,7 +64,7 @@ def trade_plans(
 
     returns, trades = np.zeros(last - span.first), np.empty(len(rows), TRADE)
     costs = costs_of(Account(), terms, corpus.calendar)
-    book = new_book(len(symbols), trades, payouts_of(corpus, symbols))
+    book = new_book(len(symbols), trades, payouts_of(corpus, symbols), lots_of(corpus, symbols))
     trades = trades[: _trade(tape_of(corpus, symbols), costs, rows, span.first, returns, book)]
     trades["symbol"] = symbols[trades["symbol"]]
     return outcomes_of(
@@ -116,7 +116,7 @@ def _fill(book: Book, costs: Costs, tape: Records, plan: np.void, session: int) 
         return
     signed = min(sign * bar["open"], plan["limit"])
     price, budget = sign * signed, plan["size"] * book.account[0]["equity"]
-    shares = fills.affordable(book, costs, tape[session - 1, symbol], price, budget)
+    shares = fills.affordable(book, costs, tape, session, symbol, price, budget)
     fills.count_order(book, costs, tape[session - 1, symbol], price, budget, shares)
     if shares and plan["stop"] < signed < plan["target"]:
         fills.enter(book, costs, symbol, session, sign, price, shares)

@@ -199,7 +199,12 @@ class Simulator:
         def run_part(part: slice) -> None:
             population = Population(constants[part], slots[part], spans[part], trades[part])
             desk = new_desk(
-                len(market.symbols), self.bank.grids, assembly.program, trace, market.payouts
+                len(market.symbols),
+                self.bank.grids,
+                assembly.program,
+                trace,
+                market.payouts,
+                market.lots,
             )
             simulate(*shared, style, costs, population, returns[part], trace, desk)
 

@@ -10,6 +10,7 @@ from rainier_ab.candidates.rules.settings import Account
 from rainier_ab.compiled import kernel
 from rainier_ab.market.calendar import ALWAYS_OPEN, Calendar
 from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.tables import Action
 from rainier_ab.scoring.windows import Span, Terms
 
 VOLUME_BARS = 20
@@ -40,6 +41,20 @@ def payouts_of(corpus: Corpus, symbols: Ints) -> Records:
     payouts: Records = corpus.payouts[place[corpus.payouts["symbol"]] >= 0]
     payouts["symbol"] = place[payouts["symbol"]]
     return payouts
+
+
+def lots_of(corpus: Corpus, symbols: Ints) -> Floats:
+    """[session, place in `symbols`]: what a later reverse split leaves of a share, if any does."""
+    place = {corpus.symbols[code]: at for at, code in enumerate(symbols.tolist())}
+    splits = [
+        (it.symbol, it.date, it.value)
+        for it in corpus.actions
+        if it.action == Action.SPLIT and it.value and it.value < 1 and it.symbol in place
+    ]
+    lots = np.ones((len(corpus.sessions) if splits else 0, len(symbols)))
+    for symbol, day, left in splits:
+        lots[corpus.sessions < np.datetime64(day), place[symbol]] *= left
+    return lots
 
 
 def last_traded(corpus: Corpus, span: Span) -> int:

@@ -226,3 +226,9 @@ def test_a_final_price_follows_a_later_split_of_the_ticker():
     actions = [("A", 2, "delisting", 100.0), ("A", 20, "split", 2.0)]
     corpus = corpus_of(actions=actions, A=[100, 100, *[None] * 15, 40, 40, 40, 20], B=[1] * 21)
     assert growth(run(corpus)) == pytest.approx(0)
+
+
+@pytest.mark.parametrize("closes", [[20, 20, 15, 10, 1000], [2000, 2000, 1500, 1000, 1000]])
+def test_a_later_reverse_split_makes_no_loser_too_dear_to_buy(closes):
+    corpus = corpus_of(actions=[("A", 4, "split", 0.01)], A=closes)
+    assert growth(run(corpus, capital=1000)) == pytest.approx(-0.5)

@@ -1,4 +1,4 @@
-"""Suspect moves that paper trading acted on, and that have since turned out not to be real."""
+"""Moves that paper trading acted on, and that have since turned out to be something else."""
 
 from collections.abc import Callable, Sequence
 from datetime import date
@@ -35,7 +35,34 @@ def first_false_move(
         and (now.name(each.symbol, each.date), _same_session(each, then, now)) not in standing
         and not _is_real(each, now)
     )
-    return min(undone, default=None)
+    # An action may explain a move that was never suspect, and an answer may be taken back.
+    restated = (day for name, day in _restated(then, now) if _was_held(name, day, papers, now))
+    return min([*undone, *restated], default=None)
+
+
+def _restated(then: Corpus, now: Corpus) -> set[tuple[str, date]]:
+    """The symbol and day of each action that only one of them has, but for dividends."""
+    before, after = (
+        {
+            (now.name(it.symbol, it.date), it.date, it.action, it.value)
+            for it in corpus.actions
+            if it.action != Action.REAL
+        }
+        for corpus in (then, now)
+    )
+    return {each[:2] for each in before ^ after}
+
+
+def _was_held(name: str, day: date, papers: Sequence[OnPaper], now: Corpus) -> bool:
+    """Going into a day that has been traded. A sale at that day's open counts."""
+    evenings = [now.calendar.shift(day, -back) for back in (1, 2)]
+    return any(
+        now.name(symbol, evening) == name
+        for paper in papers
+        for evening in evenings
+        if evening in paper.evenings and day <= paper.last_day
+        for symbol in paper.evenings[evening].symbols
+    )
 
 
 def _was_acted_on(suspect: Suspect, papers: Sequence[OnPaper], then: Corpus) -> bool:

@@ -89,3 +89,22 @@ def test_a_rename_undoes_the_payout(days):
     status = days.status()
     assert (status.trades, [each.symbol for each in status.positions]) == ((), ["NEW"])
     assert status.equity == pytest.approx(101_000)
+
+
+def test_an_answer_can_be_changed_either_way(crashed):
+    for answer, equity, halts in [("real", 25_000, 2), ("split", 101_000, 0), ("real", 25_000, 2)]:
+        ab.confirm(crashed.workspace, "A", crashed.dates[3], answer)
+        status = crashed.status()
+        assert (status.equity, len(status.halts)) == (pytest.approx(equity), halts)
+
+
+def test_an_action_undoes_a_fall_that_was_not_suspect(days):
+    days.start(**HOLDER | {"risk": {"stop_loss_pct": 5}})
+    for session, close in enumerate([100, 100, 94, 94, 94], 1):
+        ingest(days, [close], session)
+        status = days.status()
+    assert (status.equity, len(status.halts), status.warnings) == (94_000, 1, [])
+    ab.confirm(days.workspace, "A", days.dates[3], "spin-off")
+    status = days.status()
+    assert (status.trades, status.halts) == ((), [])
+    assert status.equity == pytest.approx(100_000, rel=1e-4)

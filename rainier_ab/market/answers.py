@@ -24,6 +24,7 @@ CHOICES = {action.replace("_", "-"): action for action in (*ANSWERS, Action.RENA
 _FORWARD = (6 / 5, 5 / 4, 4 / 3, 3 / 2, 5 / 2, *range(2, 9), 10, 12, 15, 20, 25, 30, 40, 50, 100)
 USUAL_SPLITS = (*_FORWARD, *(1 / ratio for ratio in _FORWARD))
 NIGHTS_MOVE = 0.05  # How far a gap may be from the split that is taken to explain it.
+LEAST_PAYMENT = 0.03  # A smaller gap down is no measure of what was paid.
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,13 @@ def record_answer(
         value = ratio
     if action == Action.SPLIT and value is None:
         value = _usual_split(overnight_gap(opened, close, before), symbol, day)
+    if action == Action.SPIN_OFF and value is None:
+        gap = overnight_gap(opened, close, before)
+        if gap > 1 - LEAST_PAYMENT:
+            raise RainierError(
+                f"The gap of {symbol} on {day} ({gap - 1:+.1%}) shows no payment. Check the date, "
+                "or give its worth a share with --value."
+            )
     if action in (Action.SPLIT, Action.SPIN_OFF) and value is not None:
         tried = corpus.with_actions([CorporateAction(corpus.symbols[code], day, action, value)])
         if tried.latest_close[code, session - 1] == before:

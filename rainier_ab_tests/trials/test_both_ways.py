@@ -195,3 +195,11 @@ def test_no_shadow_decides_on_picks_that_it_could_not_price(tmp_path, set_clock,
         ab.promote(workspace, "trial", "mf80")
     ab.confirm(workspace, symbol, gap)
     assert live(day)[0]["mf80"]["verdict"] == "promote"
+
+
+@pytest.mark.parametrize("session", [51, 80])
+def test_a_spin_off_of_no_stated_worth_needs_a_gap_down(empty, session):
+    ingest(empty, {"A": 0}, [("A", 50, 0.7), ("A", 80, 2)])
+    with pytest.raises(ab.RainierError):
+        ab.confirm(empty, "A", DAYS[session], "spin-off")
+    assert ab.confirm(empty, "A", DAYS[50], "spin-off").action == "spin_off"

@@ -17,6 +17,7 @@ from rainier_ab.research.paper.versions import with_earlier
 from rainier_ab.research.strategies.runs import Readings
 from rainier_ab.research.strategies.study import terms_of
 from rainier_ab.scoring.equity import Equity
+from rainier_ab.scoring.stakes import Stakes
 from rainier_ab.scoring.windows import Span
 
 
@@ -62,15 +63,25 @@ class PaperBook:
         return Readings.of(self.trader.simulator, self.run, self._run_on)
 
     def _run_again(self) -> None:
-        self.run = self._run_under_halts(self.trader)
+        self.run = self._run_under_halts(self.trader, self.halts)
         self.equity = self.paper.strategy.capital * Equity(self.run.returns).curve
 
     def _run_on(self, simulator: Simulator) -> Run:
-        return self._run_under_halts(replace(self.trader, simulator=simulator))
+        """The sales and halts that followed a suspect move are no part of its other reading."""
+        suspects = self.trader.simulator.suspects
+        held = np.flatnonzero(Stakes(self.corpus, suspects).held(self.run.outcomes.holds()))
+        if not len(held):
+            return self._run_under_halts(replace(self.trader, simulator=simulator), self.halts)
+        since = min(suspects[at].since for at in held)
+        day, settled = self.corpus.day(since), min(self.trader.settled, since - 1)
+        halts = [it for it in self.halts if it.author != "guardrail" or it.day < day]
+        return self._run_under_halts(
+            replace(self.trader, simulator=simulator, settled=settled), halts
+        )
 
-    def _run_under_halts(self, trader: Trader) -> Run:
+    def _run_under_halts(self, trader: Trader, halts: Sequence[Halt]) -> Run:
         name = self.paper.name
-        halts = [replace(it, target=name) if it.reach == "strategy" else it for it in self.halts]
+        halts = [replace(it, target=name) if it.reach == "strategy" else it for it in halts]
         return trader.run([replace(halt, day=halt.paper_day) for halt in halts])
 
 

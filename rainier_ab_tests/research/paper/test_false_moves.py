@@ -108,3 +108,8 @@ def test_an_action_undoes_a_fall_that_was_not_suspect(days):
     status = days.status()
     assert (status.trades, status.halts) == ((), [])
     assert status.equity == pytest.approx(100_000, rel=1e-4)
+
+
+def test_the_other_reading_has_no_false_sale(crashed):
+    other = crashed.status().rewards_without_suspects
+    assert (other["total_return"], other["trade_count"]) == (pytest.approx(0.01), 0)

@@ -43,7 +43,8 @@ def reward(value: float | None, name: str) -> str:
 
 def _commands(text: str) -> Markup:
     """Escaped text, with its line breaks kept and what stands between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)).replace("\n", "<br>"))
+    escaped = str(escape(text))  # Markup would escape the tags that are put into it.
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped).replace("\n", "<br>"))
 
 
 def _plot(figure: go.Figure) -> Markup:

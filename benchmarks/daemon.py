@@ -10,9 +10,9 @@ import dagster as dg
 import rainier_ab as ab
 from benchmarks.measuring import print_table
 from benchmarks.shadow import LAST_STORED, drop
-from rainier_ab.trials.daily.intake import take_files
-from rainier_ab.trials.registry import find_rows
-from rainier_ab.trials.shadow.decisions import SHADOW
+from rainier_ab.daily.intake import take_files
+from rainier_ab.experiments.registry import find_rows
+from rainier_ab.forward.decisions import SHADOW
 from rainier_ab_tests.defs.servers import free_port, instance_of, running, stop
 
 SPEC = """

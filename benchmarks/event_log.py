@@ -12,9 +12,9 @@ from benchmarks.measuring import filled_workspace, print_table
 from rainier_ab.defs.batching import RANGE_TAGS
 from rainier_ab.defs.definitions import build_definitions
 from rainier_ab.defs.partitions import CANDIDATE_KEYS
+from rainier_ab.experiments.catalog import load_experiment
+from rainier_ab.experiments.plan import plan_experiment
 from rainier_ab.launcher import EMBEDDED_INSTANCE
-from rainier_ab.trials.catalog import load_experiment
-from rainier_ab.trials.plan import plan_experiment
 
 DAYS, ROUNDS = 270, 3
 QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}

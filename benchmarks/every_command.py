@@ -5,7 +5,7 @@ import yaml
 
 import rainier_ab as ab
 from rainier_ab_tests.candidates.skill.scripts import fickle, write_skill
-from rainier_ab_tests.research.proposing import proposal
+from rainier_ab_tests.search.proposing import proposal
 
 DAY = "2025-06-02"
 DRAFTED = "universe: [SYN0001]\nentry:\n  when: rsi(9) < 30"

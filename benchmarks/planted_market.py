@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import yaml
 
 import rainier_ab as ab
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 FALL, FALL_DAYS, EDGE_DAYS = 0.03, 3, 6
 EDGE = 0.005

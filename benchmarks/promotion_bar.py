@@ -20,15 +20,20 @@ from arch.bootstrap import SPA
 
 from benchmarks.measuring import cpu_seconds, filled_workspace, print_table
 from benchmarks.null_market import NullMarket, with_edge
+from rainier_ab.experiments.bar import Bar, choose_finalist
+from rainier_ab.experiments.plan import scoreable_days
+from rainier_ab.experiments.significance_tests import (
+    AnytimeTest,
+    FinalistTest,
+    PooledTest,
+    differences,
+)
+from rainier_ab.experiments.spec import Gate
 from rainier_ab.market.history import Scope
 from rainier_ab.scoring.objective import Objective
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.significance import SignFlips, paired_t
 from rainier_ab.scoring.windows import Span
-from rainier_ab.trials.bar import Bar, choose_finalist
-from rainier_ab.trials.evidence import AnytimeTest, FinalistTest, PooledTest, differences
-from rainier_ab.trials.plan import scoreable_days
-from rainier_ab.trials.spec import Gate
 
 GATE = Gate()
 SHARPE = find_reward("sharpe")

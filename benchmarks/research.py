@@ -15,11 +15,11 @@ import yaml
 from benchmarks.measuring import filled_workspace, print_table
 from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.candidates.screener.ranker import Ranker
-from rainier_ab.research.loop.kinds.replayed import ReplayedKind
-from rainier_ab.research.loop.kinds.rules import RulesKind
-from rainier_ab.research.loop.run import ResearchPlan, run_research
+from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.scoring.baskets import Baskets
-from rainier_ab.trials.evaluator import Evaluator
+from rainier_ab.search.research.kinds.replayed import ReplayedKind
+from rainier_ab.search.research.kinds.rules import RulesKind
+from rainier_ab.search.research.run import ResearchPlan, run_research
 
 FEW = ["AAPL", "AMD", "AMZN", "BAC", "GE", "JNJ", "JPM", "MSFT", "NVDA", "XOM"]
 PARTS = {

@@ -13,8 +13,8 @@ import rainier_ab as ab
 from benchmarks.measuring import print_table
 from benchmarks.planted_market import EDGE, closes, workspace_with
 from rainier_ab.progress import announce
-from rainier_ab.research.loop.run import ResearchPlan, run_research
-from rainier_ab.research.theses.golden_metrics import wilson_interval
+from rainier_ab.search.research.run import ResearchPlan, run_research
+from rainier_ab.theses.golden_metrics import wilson_interval
 
 
 def verdict(seed, edge, steps):

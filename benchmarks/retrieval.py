@@ -9,8 +9,8 @@ import yaml
 from benchmarks.measuring import print_table
 from rainier_ab.candidates.skill.retrieval import Library
 from rainier_ab.candidates.skill.settings import Retrieval
-from rainier_ab.market.store import Store
 from rainier_ab.market.tables import DOCUMENTS
+from rainier_ab.store.tables import Store
 
 TOPICS = yaml.safe_load(Path(__file__).with_name("retrieval_set.yaml").read_bytes())
 

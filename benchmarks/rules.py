@@ -24,13 +24,13 @@ from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.candidates.rules.type import Rules
 from rainier_ab.market.tables import PRICES
-from rainier_ab.research.strategies.strategy_file import StrategyFile, write_strategy
-from rainier_ab.research.strategies.study import open_study
-from rainier_ab.research.strategies.tune import tune
-from rainier_ab.research.strategies.tuning_plan import TuningPlan
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.standard_rewards import sharpe
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.search.strategy_file import StrategyFile, write_strategy
+from rainier_ab.search.study import open_study
+from rainier_ab.search.tune import tune
+from rainier_ab.search.tuning_plan import TuningPlan
 
 SIZES = [(4, 365, 1024), (100, 1259, 64)]  # Symbols, bars and parameter sets.
 PARAMS = {

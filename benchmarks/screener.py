@@ -12,10 +12,10 @@ import numpy as np
 import yaml
 
 from benchmarks.measuring import command, cpu_seconds, filled_workspace, print_table
+from rainier_ab.experiments.catalog import load_experiment
+from rainier_ab.experiments.evaluator import Evaluator
+from rainier_ab.experiments.plan import plan_experiment, scoreable_days
 from rainier_ab.market.history import Scope
-from rainier_ab.trials.catalog import load_experiment
-from rainier_ab.trials.evaluator import Evaluator
-from rainier_ab.trials.plan import plan_experiment, scoreable_days
 
 # The live screener's stated CPU time for one candidate on one day. It does not run here.
 LIVE_SECONDS_A_DAY = 0.2

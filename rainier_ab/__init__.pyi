@@ -1,6 +1,6 @@
 # The Python API. `__init__.py` loads each of these names on first use.
 # ruff: noqa: I001
-from .api.data import (
+from .services.data import (
     backfill as backfill,
     confirm as confirm,
     ingest as ingest,
@@ -8,8 +8,8 @@ from .api.data import (
     show as show,
     status as status,
 )
-from .api.strategies import backtest as backtest, start_paper as start_paper, tune as tune
-from .api.trials import (
+from .services.strategies import backtest as backtest, start_paper as start_paper, tune as tune
+from .services.experiments import (
     check_lookahead as check_lookahead,
     compare as compare,
     explain as explain,
@@ -29,35 +29,32 @@ from .candidates.protocol import (
 )
 from .candidates.screener.settings import StockScreenerConfig as StockScreenerConfig
 from .candidates.skill.settings import Skill as Skill
-from .candidates.types import register_candidate_type as register_candidate_type
+from .candidates.protocol import register_candidate_type as register_candidate_type
 from .documents import StrictModel as StrictModel
 from .errors import RainierError as RainierError
 from .llm.settings import Model as Model
 from .market.history import Scope as Scope
 from .report.calibration import write_calibration_report as write_calibration_report
 from .report.research import write_research_report as write_research_report
-from .research.advice.draft import draft as draft
-from .research.advice.review import critique as critique, post_mortem as post_mortem
-from .research.theses.golden import evaluate_skill as evaluate_skill
-from .research.loop.run import ResearchPlan as ResearchPlan, run_research as run_research
-from .research.paper.halting import halt as halt, resume as resume
-from .research.paper.readiness import paper_status as paper_status
-from .research.paper.trading import (
-    stop_paper as stop_paper,
-    trade_paper as trade_paper,
-)
-from .research.theses.thesis import write_thesis as write_thesis
-from .research.trust.operator import approve as approve, reject as reject, undo as undo
-from .research.trust.propose import propose_change as propose_change
-from .scoring.basket_day import BasketDay as BasketDay
+from .search.draft import draft as draft
+from .search.review import critique as critique, post_mortem as post_mortem
+from .theses.golden import evaluate_skill as evaluate_skill
+from .search.research.run import ResearchPlan as ResearchPlan, run_research as run_research
+from .forward.halting import halt as halt, resume as resume
+from .forward.readiness import paper_status as paper_status
+from .forward.paper_trading import stop_paper as stop_paper, trade_paper as trade_paper
+from .theses.thesis import write_thesis as write_thesis
+from .forward.approvals import approve as approve, reject as reject, undo as undo
+from .forward.jury import propose_change as propose_change
+from .scoring.baskets import BasketDay as BasketDay
 from .scoring.baskets import BasketOutcomes as BasketOutcomes
 from .scoring.equity import Equity as Equity
 from .scoring.outcomes import Outcomes as Outcomes, TradeRecord as TradeRecord
 from .scoring.rewards import register as register
 from .scoring.scorecard import Scorecard as Scorecard
-from .trials.audit import replay_run as replay_run
-from .trials.daily.update import update_shadows as update_shadows
-from .trials.validation import validate_files as validate_files
+from .services.replay import replay_run as replay_run
+from .services.shadow import update_shadows as update_shadows
+from .experiments.catalog import validate_files as validate_files
 from .workspace import (
     Workspace as Workspace,
     init_workspace as init_workspace,

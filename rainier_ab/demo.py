@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from rainier_ab.errors import RainierError
-from rainier_ab.market.journal import write_atomically
+from rainier_ab.experiments.champion import load_champion
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.synthetic import SyntheticMarket
-from rainier_ab.trials.champion import load_champion
+from rainier_ab.store.journal import write_atomically
 from rainier_ab.workspace import SETTINGS_FILE, Workspace, init_workspace
 
 MARKET = SyntheticMarket(seed=0, sessions=1010, edge=0.005)

@@ -16,10 +16,10 @@ from filelock import FileLock, Timeout
 
 from rainier_ab.errors import RainierError
 from rainier_ab.extras import require_extra
-from rainier_ab.market.journal import write_atomically
 from rainier_ab.market.tables import BOOKS, PRICES
 from rainier_ab.progress import announce
 from rainier_ab.report.serving import LOOPBACK, URL_VARIABLE, serving_reports
+from rainier_ab.store.journal import write_atomically
 from rainier_ab.workspace import ENVIRONMENT_VARIABLE, Workspace
 
 EMBEDDED_INSTANCE = Path(__file__).parent / "defs" / "dagster.yaml"

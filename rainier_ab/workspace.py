@@ -12,9 +12,9 @@ from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import History, Scope, read_history
-from rainier_ab.market.journal import write_atomically
-from rainier_ab.market.store import Store
-from rainier_ab.market.window import Window
+from rainier_ab.store.journal import write_atomically
+from rainier_ab.store.tables import Store
+from rainier_ab.window import Window
 
 ENVIRONMENT_VARIABLE = "RAINIER_AB_WORKSPACE"
 SETTINGS_FILE = "rainier.yaml"

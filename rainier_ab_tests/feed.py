@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.experiments.catalog import load_experiment
+from rainier_ab.experiments.plan import plan_experiment
+from rainier_ab.experiments.registry import find_rows
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.window import Window
-from rainier_ab.trials.catalog import load_experiment
-from rainier_ab.trials.plan import plan_experiment
-from rainier_ab.trials.registry import find_rows
+from rainier_ab.window import Window
 from rainier_ab_tests.support import SMALL_MARKET, copy_workspace, write_spec
 
 PRICES, BOOKS, FLOW = "stock_prices", "money_flow_snapshots", "stock_capital_flow"
@@ -94,7 +94,7 @@ def evening(day):
 @pytest.fixture(name="set_clock")
 def shadow_clock(monkeypatch):
     """Set the time at which the shadow decides: `set_clock(evening(day))`."""
-    return lambda now: monkeypatch.setattr("rainier_ab.trials.shadow.decide.clock", lambda: now)
+    return lambda now: monkeypatch.setattr("rainier_ab.forward.deciding.clock", lambda: now)
 
 
 @cache

@@ -35,7 +35,9 @@ _CLOCKS = ("recorded_at", "ingested_at", "revision")
 _CHANGES = ("os.rename", "os.remove", "os.mkdir")
 
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "rainier_ab.api", "exchange_calendars", "numba"])
+processes.set_forkserver_preload(
+    [__name__, "rainier_ab.store.tables", "exchange_calendars", "numba"]
+)
 
 
 class Stage:

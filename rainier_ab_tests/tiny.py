@@ -9,9 +9,9 @@ from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.market.history import History, Scope
 from rainier_ab.market.tables import BOOKS, FLOW, PRICES
-from rainier_ab.market.window import Window
 from rainier_ab.scoring.baskets import Baskets
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.window import Window
 
 DAYS = Calendar().sessions(Window(date(2023, 1, 3), date(2024, 12, 31))).tolist()
 

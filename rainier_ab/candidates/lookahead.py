@@ -14,9 +14,9 @@ from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.market.flow import is_known
 from rainier_ab.market.history import History
-from rainier_ab.market.store import Store
-from rainier_ab.market.window import Window
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.store.tables import Store
+from rainier_ab.window import Window
 
 _KNOWN_ON = ("published", "data_date", "date")
 

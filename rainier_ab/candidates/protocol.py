@@ -1,4 +1,4 @@
-"""What a kind of candidate must provide for specs, scoring, the bar and Dagster to serve it."""
+"""What a type of candidate must provide, and the registry of those types."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from rainier_ab.digests import digest
 from rainier_ab.documents import StrictModel
+from rainier_ab.errors import RainierError, unknown
+from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import Scope
 from rainier_ab.scoring.rewards import InputType
 from rainier_ab.scoring.windows import Span, Terms
@@ -18,11 +21,13 @@ from rainier_ab.scoring.windows import Span, Terms
 if TYPE_CHECKING:
     from rainier_ab.arrays import Flags, Ints
     from rainier_ab.market.corpus import Corpus
-    from rainier_ab.market.store import Store
     from rainier_ab.scoring.outcomes import Outcomes
+    from rainier_ab.store.tables import Store
 
 Settings = TypeVar("Settings", bound=StrictModel)
 CHAMPION_ID = "champion"
+DEFAULT_TYPE = "screener"
+_SHIPPED = {name: f"rainier_ab.candidates.{name}.type" for name in ("screener", "rules", "skill")}
 
 
 class Replay(Protocol):
@@ -125,3 +130,34 @@ class Candidate:
     def hash(self) -> str:
         """Identifies the settings. A new setting with a neutral default leaves it as it was."""
         return digest(self.type.name, self.stated)
+
+
+class CostlyReplay(ABC):
+    @abstractmethod
+    def at_prices_of(self, corpus: Corpus) -> Replay:
+        """The same decisions, traded on another reading of the same symbols and sessions."""
+
+
+Kind = TypeVar("Kind", bound=type[CandidateType[Any]])
+
+_REGISTERED: dict[str, CandidateType[Any]] = {}
+
+
+def register_candidate_type(kind: Kind) -> Kind:
+    """Make a `CandidateType` subclass available as the `type` of champion files."""
+    if _SHIPPED.get(kind.name, kind.__module__) != kind.__module__:
+        raise RainierError(f"candidate type {kind.name!r} is built in. Choose another name.")
+    _REGISTERED[kind.name] = kind()
+    return kind
+
+
+def find_candidate_type(name: str) -> CandidateType[Any]:
+    if name in _SHIPPED:
+        import_module(_SHIPPED[name])
+    if name not in _REGISTERED:
+        raise RainierError(unknown("type", name, candidate_type_names()))
+    return _REGISTERED[name]
+
+
+def candidate_type_names() -> list[str]:
+    return sorted({*_SHIPPED, *_REGISTERED})

@@ -9,12 +9,12 @@ import numpy as np
 
 from rainier_ab.arrays import Flags
 from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.market.bars import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import WARM_UP_SESSIONS, Scope
-from rainier_ab.market.stoppages import SESSIONS_BEFORE_PAYOUT
-from rainier_ab.market.store import Store
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.store.tables import Store
 
 _FOUND = WeakKeyDictionary[Corpus, dict[str, int | None]]()
 

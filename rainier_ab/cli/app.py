@@ -1,16 +1,46 @@
-"""The application object, and the options that commands share."""
+"""The application object, the options that commands share, and the sections of `--help`."""
 
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-
-from rainier_ab.cli.contents import BySection
+from typer.core import TyperGroup
 
 if TYPE_CHECKING:
     from rainier_ab.workspace import Workspace
+
+SECTIONS = {
+    "Start": "demo init",
+    "Data": "ingest status show confirm backfill repair",
+    "Experiments": "validate run judge report promote rollback",
+    "Tracing": "explain replay compare",
+    "The screener": "rank export import-registry",
+    "Daily operation": "ui shadow worker",
+    "Rule strategies": "primitives check backtest tune paper halt resume halts",
+    "Language models": "thesis evaluate draft critique post-mortem",
+    "Research": "research research-log propose changes approve reject undo",
+    "Editors": "schema",
+}
+WorkspaceOption = Annotated[
+    Path | None,
+    typer.Option("--workspace", help="Default: RAINIER_AB_WORKSPACE, else the one you are in."),
+]
+SpecArgument = Annotated[str, typer.Argument(help="An experiment's id, or the path of its spec.")]
+ChampionOption = Annotated[str, typer.Option(help="A file in experiments/champions/.")]
+
+
+class BySection(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
+                for name in names.split()
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
 
 class Format(StrEnum):
@@ -30,15 +60,9 @@ def day_option(flag: str, meaning: str) -> object:
     return typer.Option(flag, parser=parse_day, metavar="YYYY-MM-DD", help=meaning)
 
 
-WorkspaceOption = Annotated[
-    Path | None,
-    typer.Option("--workspace", help="Default: RAINIER_AB_WORKSPACE, else the one you are in."),
-]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the data.")]
 FirstDay = Annotated[date | None, day_option("--from", "The first day.")]
 LastDay = Annotated[date | None, day_option("--to", "The last day.")]
-SpecArgument = Annotated[str, typer.Argument(help="An experiment's id, or the path of its spec.")]
-ChampionOption = Annotated[str, typer.Option(help="A file in experiments/champions/.")]
 
 app = typer.Typer(
     cls=BySection,

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rainier_ab.cli.app import ChampionOption, SpecArgument, WorkspaceOption, app, opened
+from rainier_ab.cli.experiments import print_verdict
 from rainier_ab.cli.output import print_text, warn
-from rainier_ab.cli.scorecards import print_verdict
 
 if TYPE_CHECKING:
-    from rainier_ab.trials.succession import Succession
+    from rainier_ab.promotion.champion_change import ChampionChange
     from rainier_ab.workspace import Workspace
 
 YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
@@ -33,8 +33,8 @@ def promote(
     if force != (reason is not None):
         raise typer.BadParameter("--force and --reason TEXT go together.")
 
-    from rainier_ab.trials.promotion import propose_promotion
-    from rainier_ab.trials.run_card import read_card
+    from rainier_ab.experiments.run_card import read_card
+    from rainier_ab.promotion.champion_change import propose_promotion
 
     opened_workspace = opened(context, workspace)
     succession, standing = propose_promotion(opened_workspace, spec, challenger, reason)
@@ -64,7 +64,7 @@ def rollback(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Go back to an earlier champion's settings, as a new version."""
-    from rainier_ab.trials.succession import propose_rollback
+    from rainier_ab.promotion.champion_change import propose_rollback
 
     opened_workspace = opened(context, workspace)
     _ask_and_carry_out(opened_workspace, propose_rollback(opened_workspace, champion, version), yes)
@@ -77,7 +77,7 @@ def export(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print the champion as YAML for the live screener, and name what that cannot honour."""
-    from rainier_ab.report.export import export_champion
+    from rainier_ab.services.screener import export_champion
 
     text, warnings = export_champion(opened(context, workspace), champion)
     print_text(text.rstrip())
@@ -89,13 +89,15 @@ def import_old_registry(
     context: typer.Context, file: Path, workspace: WorkspaceOption = None
 ) -> None:
     """Keep the live screener's registry (Parquet) as provenance. It is never compared with."""
-    from rainier_ab.trials.provenance import import_registry
+    from rainier_ab.experiments.registry import import_registry
 
     print_text(f"Imported {import_registry(opened(context, workspace).store, file)} new rows.")
 
 
-def _ask_and_carry_out(workspace: "Workspace", succession: "Succession", is_agreed: bool) -> None:
-    from rainier_ab.trials.succession import carry_out
+def _ask_and_carry_out(
+    workspace: "Workspace", succession: "ChampionChange", is_agreed: bool
+) -> None:
+    from rainier_ab.promotion.champion_change import carry_out
 
     before, after = succession.before, succession.after
     print_text(f"{before.name}, version {before.header.version} -> {after.header.version}:")

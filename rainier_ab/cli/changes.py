@@ -10,7 +10,7 @@ from rainier_ab.cli.paper import ReasonOption
 from rainier_ab.cli.skills import BaseUrlOption, ModelOption
 
 if TYPE_CHECKING:
-    from rainier_ab.research.trust.changes import Change
+    from rainier_ab.forward.change_log import Change
 
 ChangeArgument = Annotated[str, typer.Argument(help="Such as c1. `changes` lists them.")]
 
@@ -31,8 +31,8 @@ def propose(
     """Put a change to a paper strategy before the jury. trust.yaml says what may follow."""
     place = opened(context, workspace)
 
-    from rainier_ab.research.loop.run import chosen_model
-    from rainier_ab.research.trust.propose import propose_change
+    from rainier_ab.forward.jury import propose_change
+    from rainier_ab.search.research.run import chosen_model
 
     juror = chosen_model(model, base_url, None)
     _print_change(propose_change(place, strategy, juror, candidate, trigger), style)
@@ -48,7 +48,7 @@ def changes(
     """List the changes to paper strategies that were proposed, queued or made."""
     store = opened(context, workspace).store
 
-    from rainier_ab.research.trust.changes import find_change, read_changes
+    from rainier_ab.forward.change_log import find_change, read_changes
 
     if change is None:
         print_rows(list(map(_row, read_changes(store))), style)
@@ -70,9 +70,9 @@ def approve(
     if not all(equals for _, equals, _ in pairs):
         raise typer.BadParameter("write it as params.fast=12.", param_hint="--set")
 
-    from rainier_ab.research.trust import operator
+    from rainier_ab.forward import approvals
 
-    _print_made(operator.approve(place, change, {key.strip(): value for key, _, value in pairs}))
+    _print_made(approvals.approve(place, change, {key.strip(): value for key, _, value in pairs}))
 
 
 @app.command()
@@ -83,21 +83,21 @@ def reject(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Turn down a queued change."""
-    from rainier_ab.research.trust import operator
+    from rainier_ab.forward import approvals
 
-    print_text(f"{operator.reject(opened(context, workspace), change, reason).id} is rejected.")
+    print_text(f"{approvals.reject(opened(context, workspace), change, reason).id} is rejected.")
 
 
 @app.command()
 def undo(context: typer.Context, change: ChangeArgument, workspace: WorkspaceOption = None) -> None:
     """Put back the settings that a change moved."""
-    from rainier_ab.research.trust import operator
+    from rainier_ab.forward import approvals
 
-    _print_made(operator.undo(opened(context, workspace), change))
+    _print_made(approvals.undo(opened(context, workspace), change))
 
 
 def _row(change: "Change") -> dict[str, object]:
-    from rainier_ab.research.loop.proposals import describe
+    from rainier_ab.search.research.proposals import describe
 
     names = ("id", "strategy", "status", "author", "decided_by", "day")
     return {name: getattr(change, name) for name in names} | {"change": describe(change.diff)}

@@ -50,10 +50,10 @@ def shadow(
     context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
 ) -> None:
     """Take in new scrapes, then record and score the paper baskets. `ui` does this by itself."""
-    from rainier_ab.research.paper.halting import halts_in_force
-    from rainier_ab.research.paper.records import PAPER_DAYS
-    from rainier_ab.research.paper.trading import trade_paper
-    from rainier_ab.trials.daily.update import update_shadows
+    from rainier_ab.forward.halting import halts_in_force
+    from rainier_ab.forward.paper_log import PAPER_DAYS
+    from rainier_ab.forward.paper_trading import trade_paper
+    from rainier_ab.services.shadow import update_shadows
 
     opened_workspace = opened(context, workspace)
     update = update_shadows(opened_workspace, [PAPER_DAYS])

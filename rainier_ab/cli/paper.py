@@ -14,7 +14,7 @@ from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.scoring.windows import Terms
 
 if TYPE_CHECKING:
-    from rainier_ab.research.paper.readiness import PaperStatus
+    from rainier_ab.forward.readiness import PaperStatus
 
 StrategyOption = Annotated[
     str | None, typer.Option(help="A paper strategy's name, or a shadow's EXPERIMENT.CANDIDATE.")
@@ -38,13 +38,13 @@ def start(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Put a strategy on paper, as it is now, from the last stored close."""
-    from rainier_ab.research.strategies.strategy_file import read_strategy
+    from rainier_ab.search.strategy_file import read_strategy
 
     place = opened(context, workspace)
     strategy = read_strategy(place, file)
     strategy = replace(strategy, name=name or strategy.name)
 
-    from rainier_ab.research.paper.trading import start_paper
+    from rainier_ab.forward.paper_trading import start_paper
 
     day = start_paper(place, strategy, cost_bps)
     print_text(
@@ -55,7 +55,7 @@ def start(
 @paper.command()
 def stop(context: typer.Context, name: str, workspace: WorkspaceOption = None) -> None:
     """Take a strategy off paper for good. Its record stays."""
-    from rainier_ab.research.paper.trading import stop_paper
+    from rainier_ab.forward.paper_trading import stop_paper
 
     stop_paper(opened(context, workspace), name)
     print_text(f"{name} is off paper.")
@@ -66,7 +66,7 @@ def status(
     context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
 ) -> None:
     """Trade up to the last stored close, and show positions, orders and readiness for live."""
-    from rainier_ab.research.paper.readiness import paper_status
+    from rainier_ab.forward.readiness import paper_status
 
     statuses = paper_status(opened(context, workspace))
     if style is Format.JSON:
@@ -89,7 +89,7 @@ def halt(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Stop the orders of all rule strategies, of one, or in one symbol, until `resume`."""
-    from rainier_ab.research.paper import halting
+    from rainier_ab.forward import halting
 
     place = opened(context, workspace)
     entry = halting.halt(place, strategy, symbol, reason)
@@ -112,7 +112,7 @@ def resume(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Lift the halt on everything, on one strategy or on one symbol."""
-    from rainier_ab.research.paper import halting
+    from rainier_ab.forward import halting
 
     place = opened(context, workspace)
     lifted = [f"Lifted the halt of {it}" for it in halting.resume(place, strategy, symbol, reason)]
@@ -127,7 +127,7 @@ def halts(
     context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
 ) -> None:
     """List the halts in force."""
-    from rainier_ab.research.paper.halting import halts_in_force
+    from rainier_ab.forward.halting import halts_in_force
 
     names = ("reach", "target", "author", "day", "reason")
     in_force = halts_in_force(opened(context, workspace))

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from rainier_ab.cli.app import Format, FormatOption, app
+from rainier_ab.cli.experiments import print_judged, print_scorecards
 from rainier_ab.cli.output import print_text, say
-from rainier_ab.cli.scorecards import print_judged, print_scorecards
 
 
 @app.command()
@@ -33,10 +33,10 @@ def demo(
 ) -> None:
     """Go from data to a verdict and a report, on a synthetic market in a workspace of its own."""
     from rainier_ab.demo import EXPERIMENT_ID, MARKET, demo_workspace
-    from rainier_ab.report.html import write_report
-    from rainier_ab.trials.catalog import load_experiment
-    from rainier_ab.trials.judge import judge_experiment
-    from rainier_ab.trials.run import run_experiment
+    from rainier_ab.experiments.catalog import load_experiment
+    from rainier_ab.experiments.judge import judge_experiment
+    from rainier_ab.experiments.run import run_experiment
+    from rainier_ab.report.experiment import write_report
 
     tell = print_text if style is Format.TABLE else say
     tell(f"A SYNTHETIC market of {MARKET.symbols} names, with an edge planted in capital flow.\n")

@@ -20,8 +20,8 @@ from rainier_ab.cli.output import print_json, print_rows, print_text, say, warn
 from rainier_ab.scoring.windows import Terms
 
 if TYPE_CHECKING:
-    from rainier_ab.research.theses.golden_metrics import Estimate, Metric
-    from rainier_ab.research.theses.thesis import ThesisResult
+    from rainier_ab.theses.golden_metrics import Estimate, Metric
+    from rainier_ab.theses.thesis import ThesisResult
 
 ModelOption = Annotated[
     str | None,
@@ -51,7 +51,7 @@ def thesis(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Ask a skill for a trade thesis, from what was known on the evening of a day."""
-    from rainier_ab.research.theses.thesis import write_thesis
+    from rainier_ab.theses.thesis import write_thesis
 
     result = write_thesis(opened(context, workspace), symbol, day, skill, model, base_url)
     if style is Format.JSON:
@@ -87,7 +87,7 @@ def evaluate(
 ) -> None:
     """The golden evaluation: a skill's theses at fixed cut-offs, against what followed."""
     from rainier_ab.report.calibration import write_calibration_report
-    from rainier_ab.research.theses.golden import evaluate_skill
+    from rainier_ab.theses.golden import evaluate_skill
 
     place = opened(context, workspace)
     result = evaluate_skill(

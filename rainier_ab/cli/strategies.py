@@ -1,18 +1,23 @@
-"""Commands that check and backtest a rule strategy."""
+"""Commands that check, backtest and tune a rule strategy."""
 
+import math
+from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rainier_ab.cli.app import FirstDay, Format, FormatOption, LastDay, WorkspaceOption, app, opened
-from rainier_ab.cli.output import print_json, print_rows, print_text, say, warn
+from rainier_ab.cli.output import cell, print_json, print_rows, print_text, say, warn
 from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.scoring.windows import Terms
+from rainier_ab.search.tuning_plan import TuningPlan
 
 if TYPE_CHECKING:
-    from rainier_ab.market.window import Window
-    from rainier_ab.research.strategies.backtest import Backtest
+    from rainier_ab.search.backtest import Backtest
+    from rainier_ab.search.tune import Tuning
+    from rainier_ab.window import Window
 
 FileArgument = Annotated[
     str, typer.Argument(help="A strategy's path, or its name in experiments/champions/.")
@@ -26,7 +31,7 @@ def primitives(
     style: FormatOption = Format.TABLE,
 ) -> None:
     """List what a rule strategy's expressions can use."""
-    from rainier_ab.candidates.rules.primitives import primitive_rows
+    from rainier_ab.candidates.expressions.primitives import primitive_rows
 
     rows = primitive_rows(word)
     if style is Format.TABLE and rows:
@@ -45,12 +50,12 @@ def check(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Say what is wrong or suspect in a rule strategy, without showing how it did."""
-    from rainier_ab.research.strategies.strategy_file import read_strategy
+    from rainier_ab.search.strategy_file import read_strategy
 
     place = opened(context, workspace)
     strategy = read_strategy(place, file)
 
-    from rainier_ab.research.strategies.study import open_study
+    from rainier_ab.search.study import open_study
 
     notes = open_study(place, strategy).notes
     if style is Format.TABLE:
@@ -75,13 +80,13 @@ def backtest(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Score a rule strategy as written. Without --to, it stops before the sealed days."""
-    from rainier_ab.research.strategies.strategy_file import read_strategy
+    from rainier_ab.search.strategy_file import read_strategy
 
     place, periods = opened(context, workspace), dict(map(_period, period or []))
     strategy = read_strategy(place, file)
 
-    from rainier_ab.research.strategies.backtest import backtest as run_backtest
-    from rainier_ab.research.strategies.study import open_study
+    from rainier_ab.search.backtest import backtest as run_backtest
+    from rainier_ab.search.study import open_study
 
     study = open_study(place, strategy, first, last, cost_bps)
     result, run = run_backtest(study, periods)
@@ -99,7 +104,7 @@ def backtest(
 
 
 def _period(text: str) -> tuple[str, "Window"]:
-    from rainier_ab.market.window import Window
+    from rainier_ab.window import Window
 
     name, _, days = text.rpartition("=")
     try:
@@ -124,3 +129,87 @@ def _print_backtest(result: "Backtest") -> None:
     for table in filter(None, tables):
         print_text()
         print_rows(table, Format.TABLE)
+
+
+@app.command()
+def tune(
+    context: typer.Context,
+    file: FileArgument,
+    first: FirstDay = None,
+    last: LastDay = None,
+    cost_bps: CostOption = Terms.cost_bps,
+    objective: Annotated[
+        str, typer.Option(help="The reward to optimise on train.")
+    ] = TuningPlan.objective,
+    evaluations: Annotated[
+        int, typer.Option(help="For each train window.")
+    ] = TuningPlan.evaluations,
+    train: Annotated[
+        int, typer.Option(min=1, help="Sessions in a train window.")
+    ] = TuningPlan.train,
+    test: Annotated[int, typer.Option(min=1, help="Sessions in a test window.")] = TuningPlan.test,
+    anchored: Annotated[bool, typer.Option(help="Start each train window at the start.")] = False,
+    against_hold: Annotated[
+        bool | None,
+        typer.Option(help="Score against buy-and-hold. Default: where the market never shuts."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    save: Annotated[Path | None, typer.Option(help="Default: reports/NAME-tuned.yaml.")] = None,
+    style: FormatOption = Format.TABLE,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Tune a rule strategy by walk-forward, stress the winner, and save it."""
+    from rainier_ab.search.strategy_file import read_strategy
+
+    place = opened(context, workspace)
+    strategy = read_strategy(place, file)
+
+    from rainier_ab.search.study import open_study
+    from rainier_ab.search.tune import tune as run_tune
+
+    plan = TuningPlan(objective, evaluations, train, test, anchored, against_hold, seed)
+    study = open_study(place, strategy, first, last, cost_bps, all_symbols=True)
+    tuning = run_tune(study, plan, save)
+    if style is Format.JSON:
+        print_json(tuning)
+    elif style is Format.CSV:
+        print_rows(_fold_rows(tuning, float), style)
+    else:
+        _print_tuning(tuning)
+    warn(tuning.warnings)
+    say(f"The settings are in {tuning.file}\n{tuning.verdicts}")
+
+
+def _fold_rows(tuning: "Tuning", shown: Callable[[float], object]) -> list[dict[str, object]]:
+    rows = [asdict(fold) for fold in tuning.walk_forward.folds]
+    return [
+        {key: value for key, value in row.items() if key != "params"}
+        | {f"params.{name}": shown(value) for name, value in row["params"].items()}
+        for row in rows
+    ]
+
+
+def _print_tuning(tuning: "Tuning") -> None:
+    walked, stress = tuning.walk_forward, tuning.stress
+    print_text(
+        f"{tuning.strategy}: {tuning.window}, {walked.evaluations:,} evaluations of "
+        f"{walked.distinct_settings:,} parameter sets\n"
+    )
+    print_rows(_fold_rows(tuning, "{:g}".format), Format.TABLE)
+    unseen = ", ".join(f"{it} {cell(walked.rewards[it])}" for it in ("sharpe", "total_return"))
+    if readings_differ(walked.rewards, other := walked.rewards_without_suspects):
+        unseen += f" ({cell(other['sharpe'])} and {cell(other['total_return'])} without suspects)"
+    winner = ", ".join(f"{name} {value:g}" for name, value in tuning.params.items())
+    print_text(
+        f"\nWalk-forward {'passed' if walked.passed else 'FAILED'}: log_wealth "
+        f"{walked.log_wealth:.4f}{' against buy-and-hold' * walked.against_hold}. "
+        f"{'IN SAMPLE' if walked.in_sample else 'Out of sample'}: "
+        f"{unseen}, {sum(fold.trades for fold in walked.folds):,} trades. Holding the universe "
+        f"over the same folds made {math.prod(it.held_growth for it in walked.folds) - 1:+.1%}."
+        f"\nThe winner, chosen on the latest days: {winner or 'as written'}. Over the whole "
+        f"window, which includes those days, its sharpe is {cell(stress.sharpe)}.\n"
+    )
+    print_rows([asdict(test) for test in stress.tests], Format.TABLE)
+    print_text(
+        f"\nStress test {'passed.' if stress.passed else 'FAILED:'} {' '.join(stress.flags)}"
+    )

@@ -49,7 +49,7 @@ class Task(BaseModel, frozen=True):
         )
 
 
-class Agenda(BaseModel):
+class RunQueue(BaseModel):
     tasks: dict[str, Task] = {}
 
     def add(self, instance: dg.DagsterInstance, tasks: list[Task]) -> None:

@@ -6,19 +6,19 @@ from inspect import getdoc
 
 import dagster as dg
 
+from rainier_ab.daily.intake import take_database, take_files
+from rainier_ab.daily.price_fill import NO_FETCHING, fill_prices
+from rainier_ab.daily.roster import read_roster
 from rainier_ab.defs.experiments import SPECS
 from rainier_ab.defs.market import SCRAPES
 from rainier_ab.defs.publishing import table_of
 from rainier_ab.defs.resources import Rainier
 from rainier_ab.defs.shadow import paper_shadow
+from rainier_ab.forward.deciding import disagreements
+from rainier_ab.forward.paper_log import PAPER_DAYS
 from rainier_ab.market.quality import Inspection
 from rainier_ab.progress import announce
-from rainier_ab.research.paper.records import PAPER_DAYS
-from rainier_ab.trials.daily.fill import NO_FETCHING, fill_prices
-from rainier_ab.trials.daily.intake import take_database, take_files
-from rainier_ab.trials.daily.roster import read_roster
-from rainier_ab.trials.shadow.agreement import disagreements
-from rainier_ab.trials.standing import waiting_verdicts
+from rainier_ab.promotion.eligibility import waiting_verdicts
 
 _DATA_CHECKS = [
     ("prices", Inspection.freshness),

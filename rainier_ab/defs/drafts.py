@@ -2,12 +2,12 @@
 
 import dagster as dg
 
+from rainier_ab.daily.due import due_when_new
 from rainier_ab.defs.evaluation import ROW, SCORECARD, show_outcomes, show_scores
 from rainier_ab.defs.partitions import add_candidates
 from rainier_ab.defs.resources import REPLAY_POOL, Rainier, plain_failures
-from rainier_ab.trials.catalog import load_experiment, require_open
-from rainier_ab.trials.daily.due import due_when_new
-from rainier_ab.trials.plan import plan_experiment
+from rainier_ab.experiments.catalog import load_experiment, require_open
+from rainier_ab.experiments.plan import plan_experiment
 
 
 class Named(dg.Config):

@@ -6,6 +6,8 @@ from datetime import date
 import dagster as dg
 
 from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.daily.outcomes import store_outcomes
+from rainier_ab.daily.scorecards import Scorer
 from rainier_ab.defs.batching import data_versions
 from rainier_ab.defs.market import CORPUS, NO_DATA
 from rainier_ab.defs.metadata import (
@@ -15,11 +17,9 @@ from rainier_ab.defs.metadata import (
     scorecard_partition,
 )
 from rainier_ab.defs.publishing import Partition, publish
-from rainier_ab.market.window import Window
-from rainier_ab.trials.daily.outcomes import store_outcomes
-from rainier_ab.trials.daily.scorecards import Scorer
-from rainier_ab.trials.plan import Plan
-from rainier_ab.trials.shadow.decisions import final_decisions
+from rainier_ab.experiments.plan import Plan
+from rainier_ab.forward.decisions import final_decisions
+from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 OUTCOMES, SCORECARD, ROW = map(dg.AssetKey, ("basket_outcomes", "scorecard", "registry_row"))

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from rainier_ab.daily.outcome_table import OUTCOMES as OUTCOME_TABLE
+from rainier_ab.daily.roster import plans_of_keys
 from rainier_ab.defs.evaluation import OUTCOMES, ROW, SCORECARD, show_outcomes, show_scores
 from rainier_ab.defs.market import CORPUS
 from rainier_ab.defs.metadata import note_partition
@@ -11,12 +13,10 @@ from rainier_ab.defs.partitions import split_keys
 from rainier_ab.defs.publishing import column_schema, publish
 from rainier_ab.defs.resources import REPLAY_POOL, Rainier
 from rainier_ab.errors import RainierError
+from rainier_ab.experiments.champion import ChampionHeader
+from rainier_ab.experiments.registry import REGISTRY
+from rainier_ab.experiments.spec import Spec
 from rainier_ab.scoring.scorecard import Scorecard
-from rainier_ab.trials.champion import ChampionHeader
-from rainier_ab.trials.daily.outcome_table import OUTCOMES as OUTCOME_TABLE
-from rainier_ab.trials.daily.roster import plans_of_keys
-from rainier_ab.trials.registry import REGISTRY
-from rainier_ab.trials.spec import Spec
 
 CHAMPIONS, SPECS = dg.AssetKey("champions"), dg.AssetKey("specs")
 _UNSCORED = "This candidate is no longer in use, and no run is on record to rebuild it from."

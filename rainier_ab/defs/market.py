@@ -10,7 +10,7 @@ from rainier_ab.defs.publishing import Partition, column_schema, publish, table_
 from rainier_ab.defs.resources import Rainier, plain_failures
 from rainier_ab.market.changes import DATED_TABLES, Changes, MarketDay, market_days
 from rainier_ab.market.inbox import INBOX
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 SCRAPES, CORPUS = dg.AssetKey("scrapes"), dg.AssetKey("corpus")
 NO_DATA = "No data is stored for this day."

@@ -10,19 +10,19 @@ from urllib.parse import quote
 
 import dagster as dg
 
+from rainier_ab.daily.outcome_table import RETURN_COLUMNS
+from rainier_ab.daily.roster import experiment_id_of
+from rainier_ab.daily.score_entries import ScoreEntry
 from rainier_ab.defs.partitions import partition_key
 from rainier_ab.defs.publishing import Partition, table_of
 from rainier_ab.digests import digest
-from rainier_ab.market.store import Store
+from rainier_ab.experiments.registry import Row
+from rainier_ab.forward.decisions import Decision
 from rainier_ab.market.tables import SOURCES
-from rainier_ab.market.window import Window
+from rainier_ab.report.plots import equity_sketch
 from rainier_ab.report.serving import URL_VARIABLE
-from rainier_ab.report.sketch import equity_sketch
-from rainier_ab.trials.daily.entries import ScoreEntry
-from rainier_ab.trials.daily.outcome_table import RETURN_COLUMNS
-from rainier_ab.trials.daily.roster import experiment_id_of
-from rainier_ab.trials.registry import Row
-from rainier_ab.trials.shadow.decisions import Decision
+from rainier_ab.store.tables import Store
+from rainier_ab.window import Window
 
 Metadata = dict[str, Any]
 _OF_ROW = ("row_id", "run_id", "score", "champion_version", "n_challengers", "n_trials")

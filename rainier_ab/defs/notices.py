@@ -12,8 +12,13 @@ from pydantic import BaseModel
 
 from rainier_ab.defs.resources import Rainier
 from rainier_ab.digests import digest
-from rainier_ab.report.notices import first_news
-from rainier_ab.report.webhook import WEBHOOK_VARIABLE, WebhookError, post_notice, webhook_url
+from rainier_ab.report.notices import (
+    WEBHOOK_VARIABLE,
+    WebhookError,
+    first_news,
+    post_notice,
+    webhook_url,
+)
 from rainier_ab.workspace import Workspace
 
 FAILURES_A_NOTICE = 10

@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
+from rainier_ab.daily.roster import experiment_id_of
 from rainier_ab.defs.batching import KEYS_A_QUERY
 from rainier_ab.market.tables import BOOKS, PRICES
-from rainier_ab.market.window import Window
-from rainier_ab.trials.daily.roster import experiment_id_of
+from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 CANDIDATE_KEYS = "rainier_candidates"

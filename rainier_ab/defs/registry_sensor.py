@@ -2,6 +2,7 @@
 
 import dagster as dg
 
+from rainier_ab.daily.score_entries import recorded_entries, rows_since
 from rainier_ab.defs.batching import data_versions, log_without_run
 from rainier_ab.defs.evaluation import ROW, SCORECARD
 from rainier_ab.defs.experiments import CHAMPIONS
@@ -10,7 +11,6 @@ from rainier_ab.defs.metadata import row_partitions, scorecard_partition
 from rainier_ab.defs.partitions import add_candidates
 from rainier_ab.defs.research import propose_job, research_job
 from rainier_ab.defs.resources import Rainier
-from rainier_ab.trials.daily.entries import recorded_entries, rows_since
 
 _OF_CHANGE = ("kind", "champion_file", "champion_version", "experiment_id", "candidate_id")
 

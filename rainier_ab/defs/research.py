@@ -30,7 +30,7 @@ class Search(dg.Config):
 def search(context: dg.OpExecutionContext, config: Search, rainier: Rainier) -> None:
     # Imported here so that loading the definitions does not load the optimiser.
     from rainier_ab.report.research import write_research_report
-    from rainier_ab.research.loop.run import ResearchPlan, run_research
+    from rainier_ab.search.research.run import ResearchPlan, run_research
 
     first = date.fromisoformat(config.first) if config.first else None
     plan = ResearchPlan(**config.model_dump(exclude={"file", "first"}), first=first)
@@ -66,8 +66,8 @@ class Adjustment(dg.Config):
     pool=REPLAY_POOL,
 )
 def propose(context: dg.OpExecutionContext, config: Adjustment, rainier: Rainier) -> None:
+    from rainier_ab.forward.jury import propose_change
     from rainier_ab.llm.settings import choose_model
-    from rainier_ab.research.trust.propose import propose_change
 
     with plain_failures():
         model = choose_model(config.model, config.base_url)

@@ -7,7 +7,11 @@ from datetime import UTC, date, datetime
 import dagster as dg
 from pydantic import BaseModel
 
-from rainier_ab.defs.agenda import Agenda, Event, Task, tick_result
+from rainier_ab.daily.due import due_after
+from rainier_ab.daily.intake import take_database, take_files
+from rainier_ab.daily.price_fill import TICK, Fill, fill_prices
+from rainier_ab.daily.roster import followed_ids, read_roster
+from rainier_ab.defs.agenda import Event, RunQueue, Task, tick_result
 from rainier_ab.defs.batching import data_versions
 from rainier_ab.defs.checks import announce_errors, evaluation, scrapes_are_readable
 from rainier_ab.defs.evaluation import SCORECARD
@@ -17,17 +21,13 @@ from rainier_ab.defs.market import source_events
 from rainier_ab.defs.partitions import CANDIDATE_KEYS, first_day, loaded_days, partition_key
 from rainier_ab.defs.resources import Rainier
 from rainier_ab.defs.tasks import LAST_STEP, experiment_tasks
+from rainier_ab.experiments.plan import Plan
+from rainier_ab.forward.paper_log import PAPER_DAYS
 from rainier_ab.market.changes import Changes, changes_since
 from rainier_ab.market.inbox import refusals
 from rainier_ab.market.quality import due_session
-from rainier_ab.market.window import Window
 from rainier_ab.progress import announce
-from rainier_ab.research.paper.records import PAPER_DAYS
-from rainier_ab.trials.daily.due import due_after
-from rainier_ab.trials.daily.fill import TICK, Fill, fill_prices
-from rainier_ab.trials.daily.intake import take_database, take_files
-from rainier_ab.trials.daily.roster import followed_ids, read_roster
-from rainier_ab.trials.plan import Plan
+from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 DATABASE_POLL_SECONDS = 30
@@ -44,7 +44,7 @@ class _Cursor(BaseModel):
     filled_at: float = 0
     filled_revision: int = 0
     errors: list[str] | None = None
-    agenda: Agenda = Agenda()
+    agenda: RunQueue = RunQueue()
 
 
 @dg.sensor(

@@ -2,15 +2,15 @@
 
 import dagster as dg
 
+from rainier_ab.daily.roster import read_roster
 from rainier_ab.defs.experiments import SPECS
 from rainier_ab.defs.market import CORPUS
 from rainier_ab.defs.publishing import column_schema, table_of
 from rainier_ab.defs.resources import Rainier, plain_failures
+from rainier_ab.forward.deciding import decide_all
+from rainier_ab.forward.decisions import SHADOW, shadow_rows
+from rainier_ab.forward.paper_trading import trade_paper
 from rainier_ab.progress import announce
-from rainier_ab.research.paper.trading import trade_paper
-from rainier_ab.trials.daily.roster import read_roster
-from rainier_ab.trials.shadow.decide import decide_all
-from rainier_ab.trials.shadow.decisions import SHADOW, shadow_rows
 
 
 @dg.asset(

@@ -5,7 +5,9 @@ import time
 import dagster as dg
 from pydantic import BaseModel
 
-from rainier_ab.defs.agenda import Agenda, Event, Task, tick_result
+from rainier_ab.daily.due import due_when_new, fingerprint
+from rainier_ab.daily.roster import Roster, read_roster
+from rainier_ab.defs.agenda import Event, RunQueue, Task, tick_result
 from rainier_ab.defs.checks import announce_errors, evaluation, specs_are_valid
 from rainier_ab.defs.experiments import SPECS
 from rainier_ab.defs.jobs import SENSOR_JOBS, corpus_job, shadow_job
@@ -15,12 +17,10 @@ from rainier_ab.defs.publishing import table_of
 from rainier_ab.defs.resources import Rainier
 from rainier_ab.defs.tasks import experiment_tasks
 from rainier_ab.digests import digest
+from rainier_ab.experiments.catalog import challenger_paths
+from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.market.changes import market_revision
 from rainier_ab.progress import announce
-from rainier_ab.trials.catalog import challenger_paths
-from rainier_ab.trials.daily.due import due_when_new, fingerprint
-from rainier_ab.trials.daily.roster import Roster, read_roster
-from rainier_ab.trials.ledger import Ledger
 from rainier_ab.workspace import Workspace
 
 # Whatever is scored stays in the ledger, so a file that is still being saved is left alone.
@@ -34,7 +34,7 @@ class _Cursor(BaseModel):
     inputs: str = ""
     fingerprints: dict[str, str] = {}  # By experiment.
     errors: list[str] | None = None
-    agenda: Agenda = Agenda()
+    agenda: RunQueue = RunQueue()
 
 
 @dg.sensor(

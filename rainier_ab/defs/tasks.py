@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from dagster import AssetKey
 
+from rainier_ab.daily.due import Due
 from rainier_ab.defs.agenda import Task
 from rainier_ab.defs.evaluation import OUTCOMES, ROW, SCORECARD
 from rainier_ab.defs.jobs import experiment_job
 from rainier_ab.defs.partitions import partition_key
-from rainier_ab.market.window import Window
-from rainier_ab.trials.daily.due import Due
-from rainier_ab.trials.plan import Plan
+from rainier_ab.experiments.plan import Plan
+from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 Item = TypeVar("Item", str, date)

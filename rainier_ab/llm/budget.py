@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from rainier_ab.errors import RainierError
-from rainier_ab.llm.prices import Tokens, cost_usd, estimate_tokens, total_cost
+from rainier_ab.llm.call_log import Tokens, cost_usd, estimate_tokens, total_cost
 from rainier_ab.llm.questions import Request
 from rainier_ab.llm.settings import Limits
 

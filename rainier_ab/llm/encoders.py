@@ -15,7 +15,7 @@ from rainier_ab.arrays import Floats
 from rainier_ab.digests import digest
 from rainier_ab.errors import RainierError
 from rainier_ab.extras import require_extra
-from rainier_ab.market.store import Store, Table
+from rainier_ab.store.tables import Store, Table
 
 EMBEDDINGS = Table(
     "embeddings",

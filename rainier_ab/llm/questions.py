@@ -11,8 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rainier_ab.digests import digest
-from rainier_ab.llm.prices import Tokens
-from rainier_ab.llm.records import Call
+from rainier_ab.llm.call_log import Call, Tokens
 from rainier_ab.llm.settings import Model
 
 Output = TypeVar("Output", bound=BaseModel)

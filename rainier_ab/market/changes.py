@@ -10,10 +10,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from rainier_ab.digests import digest
-from rainier_ab.market.backfills import read_backfills
 from rainier_ab.market.columns import dates
-from rainier_ab.market.flow import capture_times
-from rainier_ab.market.store import Store
+from rainier_ab.market.flow import capture_times, read_backfills
 from rainier_ab.market.tables import (
     ACTIONS,
     BACKFILLS,
@@ -25,7 +23,8 @@ from rainier_ab.market.tables import (
     SOURCES,
     current_rows,
 )
-from rainier_ab.market.window import Window
+from rainier_ab.store.tables import Store
+from rainier_ab.window import Window
 
 DATED_TABLES = (PRICES, BOOKS, FLOW, SERIES, DOCUMENTS, ACTIONS)
 

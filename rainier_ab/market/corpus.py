@@ -17,17 +17,30 @@ from rainier_ab.arrays import Dates, Flags, Floats, Ints
 from rainier_ab.digests import digest, digest_bytes
 from rainier_ab.errors import RainierError
 from rainier_ab.market.actions import CorporateAction, Rebasing, apply_actions
-from rainier_ab.market.bars import Bars, carried_forward, lay_out_bars
+from rainier_ab.market.bars import (
+    Bars,
+    Delisting,
+    Stoppages,
+    carried_forward,
+    find_payouts,
+    find_stoppages,
+    lay_out_bars,
+)
 from rainier_ab.market.books import Book, book_as_of
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates, distinct
 from rainier_ab.market.flow import Flow, flow_as_of
-from rainier_ab.market.history import WARM_UP_SESSIONS, History, Scope
-from rainier_ab.market.renames import Rename, latest_name, under_latest_names
-from rainier_ab.market.stoppages import Delisting, Stoppages, find_payouts, find_stoppages
-from rainier_ab.market.store import Table
+from rainier_ab.market.history import (
+    WARM_UP_SESSIONS,
+    History,
+    Rename,
+    Scope,
+    latest_name,
+    under_latest_names,
+)
 from rainier_ab.market.tables import DOCUMENTS, SERIES, Action, current_rows
-from rainier_ab.market.window import Window
+from rainier_ab.store.tables import Table
+from rainier_ab.window import Window
 
 REGIME_BARS = 200
 _ONLY_APPLIED = (Action.DIVIDEND, Action.RENAME)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from rainier_ab.digests import digest
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.keys import matches
+from rainier_ab.market.columns import matches
 from rainier_ab.market.memory import remembered
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
@@ -17,8 +17,8 @@ from rainier_ab.market.readers.ingest import read_sources, store_batches
 from rainier_ab.market.readers.postgres import read_database
 from rainier_ab.market.readers.repeats import content_of
 from rainier_ab.market.refused_rows import await_bars, faults_of
-from rainier_ab.market.store import Store
 from rainier_ab.market.tables import PRICES, current_rows
+from rainier_ab.store.tables import Store
 
 
 class _Refusals(BaseModel):

@@ -5,8 +5,8 @@ from datetime import date
 
 import pyarrow as pa
 
-from rainier_ab.market.manifest import Manifest, Part
-from rainier_ab.market.store import Narrow, Store, Table
+from rainier_ab.store.manifest import Manifest, Part
+from rainier_ab.store.tables import Narrow, Store, Table
 
 
 class Draft(Store):

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from rainier_ab.market.journal import write_atomically
-from rainier_ab.market.store import Store
+from rainier_ab.store.journal import write_atomically
+from rainier_ab.store.tables import Store
 
 Memory = TypeVar("Memory", bound=BaseModel)
 

@@ -1,4 +1,4 @@
-"""Checks on the recent market data. Each lists its faults, and changes nothing."""
+"""Checks on the stored market data. Each lists its faults, and changes nothing."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -8,21 +8,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rainier_ab.arrays import Flags
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.columns import codes
+from rainier_ab.market.columns import codes, is_repeated, row_keys
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import Scope, read_history
-from rainier_ab.market.keys import is_repeated, row_keys
-from rainier_ab.market.store import Store, Table
 from rainier_ab.market.suspects import find_suspects
 from rainier_ab.market.tables import BOOKS, KEYS, LABELS, PRICES, read_current
-from rainier_ab.market.window import Window
+from rainier_ab.store.tables import Store, Table
+from rainier_ab.window import Window
 
 RECENT_SESSIONS = 20
 # The last scrape comes about two hours after the close.
 GRACE = timedelta(hours=4)
 LEAST_PRICED_SHARE = 0.9
 _NAME_IN_SCRAPE = [*KEYS[BOOKS.name], "symbol"]
+# Among this many names over a year, some are all but sure to be delisted.
+SURVIVORS_THAT_SURPRISE = 100
+# A low guess at the share of names that merge or fail in a year. A quarter of it is far too few.
+DELISTED_A_YEAR, FAR_TOO_FEW = 0.04, 0.25
+LAST_SESSIONS = 5
 
 
 def due_session(calendar: Calendar, now: datetime) -> date:
@@ -128,3 +133,22 @@ class Inspection:
     def _since(self, table: Table) -> date | None:
         extent = self.store.extent(table)
         return self.calendar.shift(extent.last, 1 - RECENT_SESSIONS) if extent else None
+
+
+def survivorship_warnings(has_bar: Flags, sessions_a_year: int) -> list[str]:
+    """`has_bar` is [symbol, session], over the window."""
+    traded, years = has_bar[has_bar.any(axis=1)], has_bar.shape[1] / sessions_a_year
+    if len(traded) * min(years, 1) < SURVIVORS_THAT_SURPRISE:
+        return []
+    # Last days that only a few names have yet are late data, and not the end of all the others.
+    priced = traded.sum(axis=0)
+    end = int(np.flatnonzero(priced * 2 >= np.median(priced[priced > 0]))[-1])
+    stopped = int((~traded[:, max(0, end + 1 - LAST_SESSIONS) :].any(axis=1)).sum())
+    expected = DELISTED_A_YEAR * priced.sum() / sessions_a_year
+    if stopped > max(1, FAR_TOO_FEW * expected):
+        return []
+    return [
+        f"Survivorship: {stopped or 'none'} of {len(traded)} priced names stopped trading in this "
+        f"window, where a real market would lose about {expected:.0f}. If delisted names were left "
+        "out of the data, every return here is too high."
+    ]

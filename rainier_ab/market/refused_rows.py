@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.history import priced_days
 from rainier_ab.market.memory import remembered
-from rainier_ab.market.priced_days import priced_days
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.ingested import some_of
 from rainier_ab.market.readers.prices import FURTHEST_AHEAD
-from rainier_ab.market.store import Store
+from rainier_ab.store.tables import Store
 
 
 class _Awaited(BaseModel):

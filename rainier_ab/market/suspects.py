@@ -13,8 +13,8 @@ import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints
 from rainier_ab.market.actions import CorporateAction, overnight_gap
+from rainier_ab.market.bars import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.market.corpus import Corpus
-from rainier_ab.market.stoppages import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.market.tables import Action
 
 # Sizes are logarithms of ratios. Beyond these two, a move is suspect on any volume.

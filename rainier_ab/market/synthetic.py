@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from rainier_ab.arrays import Dates, Floats
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.tables import LABELS, TIMESTAMP
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 SECTORS = ("Energy", "Financials", "Health Care", "Industrials", "Technology", "Utilities")
 BOOK_SIZE = 100

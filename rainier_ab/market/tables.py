@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.market.keys import is_repeated, row_keys
-from rainier_ab.market.store import Store, Table
+from rainier_ab.market.columns import is_repeated, row_keys
+from rainier_ab.store.tables import Store, Table
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 RANKING_TYPES = ("top100", "bottom100")

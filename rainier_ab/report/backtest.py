@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import plotly.graph_objects as go
 
-from rainier_ab.candidates.rules.simulator import Run
+from rainier_ab.candidates.rules.simulator import Simulation
 from rainier_ab.candidates.rules.type import as_candidate
 from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.report.page import write_page
@@ -18,15 +18,15 @@ from rainier_ab.report.plots import (
     label,
     styled,
 )
-from rainier_ab.research.strategies.backtest import Backtest
-from rainier_ab.research.strategies.study import Study
 from rainier_ab.scoring.outcomes import TradeRecord
 from rainier_ab.scoring.scorecard import readings_differ
+from rainier_ab.search.backtest import Backtest
+from rainier_ab.search.study import Study
 
 MOST_CHARTS, MOST_TRADES = 12, 200
 
 
-def write_backtest_report(study: Study, result: Backtest, run: Run) -> Path:
+def write_backtest_report(study: Study, result: Backtest, run: Simulation) -> Path:
     totals = np.bincount(run.trades["symbol"], run.trades["pnl"])
     profits = {run.corpus.symbols[at]: totals[at] for at in np.unique(run.trades["symbol"])}
     charted = sorted(profits, key=lambda symbol: -abs(profits[symbol]))[:MOST_CHARTS]
@@ -47,7 +47,7 @@ def write_backtest_report(study: Study, result: Backtest, run: Run) -> Path:
     )
 
 
-def _price_plot(result: Backtest, run: Run, symbol: str) -> go.Figure:
+def _price_plot(result: Backtest, run: Simulation, symbol: str) -> go.Figure:
     corpus, days = run.corpus, slice(run.span.first, run.span.last + 1)
     closes = corpus.bars.close[corpus.symbols.index(symbol), days]
     dates = np.datetime_as_string(corpus.sessions[days]).tolist()

@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 
 from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import BENCHMARK, CHAMPION, styled
-from rainier_ab.research.theses.golden import Evaluation
-from rainier_ab.research.theses.golden_metrics import Group
+from rainier_ab.theses.golden import Evaluation
+from rainier_ab.theses.golden_metrics import Group
 from rainier_ab.workspace import Workspace
 
 MOST_MISSES = 10

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
-from rainier_ab.market.journal import write_atomically
 from rainier_ab.scoring.standard_rewards import SHARES
+from rainier_ab.store.journal import write_atomically
 
 _PERCENTAGES = SHARES | {"total_return", "dodged_loss"}
 _SMALL = {"dodged_loss", "rank_correlation"}

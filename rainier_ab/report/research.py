@@ -8,15 +8,15 @@ from textwrap import wrap
 import plotly.graph_objects as go
 
 from rainier_ab.documents import Document
+from rainier_ab.experiments.champion import parse_champion
+from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import BENCHMARK, CHALLENGER, CHAMPION, label, styled
-from rainier_ab.research.loop import records
-from rainier_ab.research.loop.archive import Archive, read_archive
 from rainier_ab.research.loop.kinds import kind_of
-from rainier_ab.research.loop.proposals import override_between
-from rainier_ab.research.loop.records import PostMortem, Step, read_records
-from rainier_ab.trials.champion import parse_champion
-from rainier_ab.trials.ledger import Ledger
+from rainier_ab.search.research import log
+from rainier_ab.search.research.archive import Archive, read_archive
+from rainier_ab.search.research.log import PostMortem, Step, read_records
+from rainier_ab.search.research.proposals import override_between
 from rainier_ab.workspace import Workspace
 
 MOST_ROWS, MOST_IN_TREE = 100, 150
@@ -25,12 +25,12 @@ MOST_ROWS, MOST_IN_TREE = 100, 150
 def write_research_report(workspace: Workspace, run_id: str) -> Path:
     """From the store alone. It scores nothing."""
     store = workspace.store
-    run, steps = records.find_run(store, run_id), read_records(store, Step, run_id)
+    run, steps = log.find_run(store, run_id), read_records(store, Step, run_id)
     champion = parse_champion(run.champion_file, Document(run_id, run.champion)).candidate
     archive = read_archive(store, run, kind_of(champion).axes)
     assert archive.best is not None
     best = champion.type.settings_model.model_validate(archive.best.settings)
-    causes = records.rejections(steps)
+    causes = log.rejections(steps)
     return write_page(
         workspace.root / "reports" / f"research-{run_id}.html",
         "research.html",
@@ -39,7 +39,7 @@ def write_research_report(workspace: Workspace, run_id: str) -> Path:
         best=archive.best,
         override={} if archive.best.is_start else override_between(champion.settings, best),
         trials=Ledger(store).trial_count(),
-        cost=records.run_cost(store, run_id),
+        cost=log.run_cost(store, run_id),
         progress=_progress_plot(steps),
         archive=_archive_plot(archive),
         axes=[name.replace("_", " ") for name in archive.axes],

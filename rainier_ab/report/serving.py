@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Lock, Thread
 
 from rainier_ab.errors import RainierError
-from rainier_ab.trials.registry import find_rows
+from rainier_ab.experiments.registry import find_rows
 from rainier_ab.workspace import open_workspace
 
 LOOPBACK = "127.0.0.1"
@@ -48,7 +48,7 @@ def serving_reports(root: Path, port: int) -> Iterator[int]:
 
 
 def _report(root: Path, experiment_id: str) -> bytes:
-    from rainier_ab.report.html import write_report
+    from rainier_ab.report.experiment import write_report
 
     workspace = open_workspace(root)
     # Writing a report scores train, and a mere link must not spend a draft.

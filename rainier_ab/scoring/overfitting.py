@@ -1,22 +1,24 @@
-"""Whether choosing the best of many on train finds anything. These are reported, never gated on.
+"""How much of the best result among many is luck. These are reported, and decide nothing."""
 
-`returns` is [candidate, day], with the champion first. Candidates are compared by Sharpe ratio.
-"""
-
+import math
 from dataclasses import dataclass
 from itertools import combinations
+from statistics import NormalDist
 
 import numpy as np
 
 from rainier_ab.arrays import Flags, Floats
-from rainier_ab.scoring.bootstrap import block_length
 from rainier_ab.scoring.equity import NEGLIGIBLE
+from rainier_ab.scoring.scorecard import Moments
+from rainier_ab.scoring.significance import block_length
 
 CSCV_BLOCKS = 16
 CPCV_GROUPS, CPCV_TESTED = 6, 2
 SPA_DRAWS = 1_000
 SPA_MOST_CHALLENGERS = 500
 _CELLS_AT_ONCE = 2_000_000
+EULER_GAMMA = 0.5772156649015329
+_NORMAL = NormalDist()
 
 
 @dataclass(frozen=True)
@@ -114,3 +116,20 @@ def _sharpe(sums: Floats, squares: Floats, days: Floats) -> Floats:
     deviation = np.sqrt(np.maximum(squares - sums * mean, 0) / (days - 1))
     sharpe: Floats = np.where(deviation > NEGLIGIBLE, mean / np.maximum(deviation, NEGLIGIBLE), 0)
     return sharpe
+
+
+def expected_best_sharpe(trials: int, variance: float) -> float:
+    """The Sharpe ratio that the best of so many trials would show with no edge at all."""
+    if trials < 2:
+        return 0.0
+    usual, far = _NORMAL.inv_cdf(1 - 1 / trials), _NORMAL.inv_cdf(1 - 1 / (trials * math.e))
+    return math.sqrt(variance) * ((1 - EULER_GAMMA) * usual + EULER_GAMMA * far)
+
+
+def deflated_sharpe(moments: Moments, best_by_luck: float) -> float | None:
+    """The probability that the true Sharpe ratio is above `best_by_luck`."""
+    sharpe = moments.sharpe
+    spread = 1 - moments.skew * sharpe + (moments.kurtosis - 1) / 4 * sharpe**2
+    if spread <= 0:
+        return None
+    return _NORMAL.cdf((sharpe - best_by_luck) * math.sqrt((moments.days - 1) / spread))

@@ -150,6 +150,6 @@ def source_of(function: Callable[..., object]) -> str:
 
 
 def _registry() -> dict[str, Reward]:
-    from rainier_ab.scoring import standard_rewards, trade_rewards  # noqa: F401  (they register)
+    from rainier_ab.scoring import standard_rewards  # noqa: F401  (they register)
 
     return _REGISTERED

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 # The command line reads its defaults here, before numpy is loaded.
 if TYPE_CHECKING:

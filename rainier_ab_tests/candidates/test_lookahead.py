@@ -8,9 +8,9 @@ import pytest
 import rainier_ab as ab
 from rainier_ab.candidates.lookahead import find_lookahead
 from rainier_ab.candidates.overrides import overridden
-from rainier_ab.candidates.types import find_candidate_type
+from rainier_ab.candidates.protocol import find_candidate_type
 from rainier_ab.market.history import Scope
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 WINDOW = Window(date(2025, 3, 3), date(2025, 9, 30))
 DAYS = [date(2025, 4, 15), date(2025, 8, 1)]

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import rainier_ab as ab
 from rainier_ab.candidates.overrides import overridden
+from rainier_ab.candidates.screener.composite import round4
 from rainier_ab.candidates.screener.ranker import PATTERN_NAMES, Ranker
-from rainier_ab.candidates.screener.rounding import round4
 from rainier_ab.candidates.screener.setups import Pattern
-from rainier_ab.market.window import Window
 from rainier_ab.scoring.windows import Terms
+from rainier_ab.window import Window
 from rainier_ab_tests.candidates.plain_ranker import ORDER, PlainMarket
 from rainier_ab_tests.support import SMALL_MARKET
 from rainier_ab_tests.tiny import bars, corpus_of, flowed, listed

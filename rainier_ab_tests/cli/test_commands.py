@@ -9,7 +9,7 @@ from typer.main import get_command
 
 import rainier_ab as ab
 from rainier_ab.cli import app
-from rainier_ab.report.views import VIEWS
+from rainier_ab.services.tables import VIEWS
 
 RANK_COLUMNS = "date position symbol composite tier money_flow sector_boost"
 RANK_COLUMNS += " pattern status confidence entry stop target"

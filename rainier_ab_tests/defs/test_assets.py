@@ -9,9 +9,9 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.defs.partitions import trading_days
+from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.launcher import EMBEDDED_INSTANCE
 from rainier_ab.market.tables import PRICES
-from rainier_ab.trials.ledger import Ledger
 from rainier_ab_tests import feed
 from rainier_ab_tests.defs.harness import QUIET, Daemon, keys_of, materialized
 from rainier_ab_tests.feed import LAST_OF_TRAIN, START, activate, results_in

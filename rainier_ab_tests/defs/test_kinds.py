@@ -5,9 +5,9 @@ from datetime import date
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.experiments.registry import find_rows
+from rainier_ab.forward.deciding import decide_baskets
 from rainier_ab.llm.budget import BudgetSpentError
-from rainier_ab.trials.registry import find_rows
-from rainier_ab.trials.shadow.decide import decide_baskets
 from rainier_ab_tests import feed
 from rainier_ab_tests.candidates.skill.scripts import SCEPTIC, panel, write_skill
 from rainier_ab_tests.defs.harness import Daemon, keys_of

@@ -8,10 +8,10 @@ import requests
 import rainier_ab as ab
 from rainier_ab.candidates.rules.halts import Halt, append_halts
 from rainier_ab.defs import notices
+from rainier_ab.experiments.registry import append_rows, as_json
+from rainier_ab.experiments.verdict import Verdict
+from rainier_ab.report.notices import post_notice
 from rainier_ab.report.serving import serving_reports
-from rainier_ab.report.webhook import post_notice
-from rainier_ab.trials.registry import append_rows, as_json
-from rainier_ab.trials.verdict import Verdict
 from rainier_ab_tests.defs.harness import Daemon, keys_of
 from rainier_ab_tests.feed import START, activate
 from rainier_ab_tests.llm.stand_in import Raw, StandIn, in_turn

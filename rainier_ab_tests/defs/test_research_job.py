@@ -1,9 +1,9 @@
 from rainier_ab.defs.research import research_job
 from rainier_ab.defs.resources import workspace_resource
-from rainier_ab.research.loop.records import Step, read_records
-from rainier_ab.research.loop.run import run_research
+from rainier_ab.search.research.log import Step, read_records
+from rainier_ab.search.research.run import run_research
 from rainier_ab_tests.defs.harness import QUIET, Daemon
-from rainier_ab_tests.research.proposing import plan, planted
+from rainier_ab_tests.search.proposing import plan, planted
 
 
 def test_the_job_runs_the_same_loop_and_the_sensor_passes_over_its_rows(tmp_path):

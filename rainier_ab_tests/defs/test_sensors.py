@@ -7,8 +7,8 @@ import rainier_ab as ab
 from rainier_ab.defs import agenda
 from rainier_ab.defs.liveness import fail_dead_runs, holding_lock
 from rainier_ab.defs.partitions import CANDIDATE_KEYS, add_candidates
-from rainier_ab.trials.ledger import Ledger
-from rainier_ab.trials.registry import find_rows
+from rainier_ab.experiments.ledger import Ledger
+from rainier_ab.experiments.registry import find_rows
 from rainier_ab_tests import feed
 from rainier_ab_tests.defs.harness import Daemon, embedded_instance, keys_of, materialized
 from rainier_ab_tests.feed import BOOKS, LAST_OF_TRAIN, LATER, PRICES, START, activate, evening
@@ -157,9 +157,9 @@ def test_a_failed_run_is_tried_again_until_it_succeeds(fed, monkeypatch):
             raise OSError("the disk is full")
         return real(*arguments)
 
-    from rainier_ab.trials.daily.scorecards import record as real
+    from rainier_ab.daily.scorecards import record as real
 
-    monkeypatch.setattr("rainier_ab.trials.daily.scorecards.record", record)
+    monkeypatch.setattr("rainier_ab.daily.scorecards.record", record)
     activate(fed)
     assert sum(not run.success for run in Daemon(fed).settle()) == 3
     assert len(find_rows(fed.store)) == 3

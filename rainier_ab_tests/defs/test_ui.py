@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import rainier_ab as ab
 from rainier_ab.defs.partitions import CANDIDATE_KEYS
-from rainier_ab.trials.registry import find_rows
+from rainier_ab.experiments.registry import find_rows
 from rainier_ab_tests import feed
 from rainier_ab_tests.defs.harness import keys_of, shown
 from rainier_ab_tests.defs.servers import (

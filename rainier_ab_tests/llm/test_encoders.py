@@ -8,7 +8,7 @@ from benchmarks.retrieval import search_quality
 from rainier_ab.candidates.skill.settings import Retrieval
 from rainier_ab.errors import RainierError
 from rainier_ab.llm import encoders
-from rainier_ab.market.store import Store
+from rainier_ab.store.tables import Store
 from rainier_ab_tests.llm.stand_in import local_model_url
 
 pytestmark = pytest.mark.local_model

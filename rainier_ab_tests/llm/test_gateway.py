@@ -6,14 +6,13 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from rainier_ab.errors import RainierError
-from rainier_ab.llm import line as line_module
+from rainier_ab.llm import gateway as line_module
 from rainier_ab.llm.budget import BudgetSpentError, describe_estimate
-from rainier_ab.llm.gateway import Gateway
-from rainier_ab.llm.line import ModelUnavailableError
+from rainier_ab.llm.call_log import REJECTIONS, read_calls, summarize_models
+from rainier_ab.llm.gateway import Gateway, ModelUnavailableError
 from rainier_ab.llm.questions import Fault, Question, Request
-from rainier_ab.llm.records import REJECTIONS, read_calls, summarize_models
 from rainier_ab.llm.settings import Limits, Model, choose_model
-from rainier_ab.market.store import Store
+from rainier_ab.store.tables import Store
 from rainier_ab_tests.llm.stand_in import HANG, Raw, StandIn, in_turn, wrap
 
 GOOD = {"total": 4}

@@ -6,10 +6,10 @@ import pytest
 
 from rainier_ab.errors import RainierError
 from rainier_ab.llm import providers
-from rainier_ab.llm.line import ModelUnavailableError
-from rainier_ab.llm.records import REJECTIONS, read_calls, summarize_models
+from rainier_ab.llm.call_log import REJECTIONS, read_calls, summarize_models
+from rainier_ab.llm.gateway import ModelUnavailableError
 from rainier_ab.llm.settings import Model
-from rainier_ab.market.store import Store
+from rainier_ab.store.tables import Store
 from rainier_ab_tests.llm.stand_in import DROP, Raw, Said, StandIn, in_turn, wrap
 from rainier_ab_tests.llm.test_gateway import GOOD, KEY, PRICED, Sum, gateway, question
 

@@ -8,7 +8,7 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.market.changes import changes_since, market_days, market_revision
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 from rainier_ab_tests.support import SMALL_MARKET, write_spec
 from rainier_ab_tests.tiny import DAYS, flowed, listed
 

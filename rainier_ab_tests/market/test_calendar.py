@@ -5,9 +5,9 @@ import exchange_calendars
 import pytest
 
 from rainier_ab.errors import RainierError
-from rainier_ab.market import timetable
+from rainier_ab.market import calendar as timetable
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 THANKSGIVING_WEEK = Window(date(2024, 11, 25), date(2024, 12, 1))
 

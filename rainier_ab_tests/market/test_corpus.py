@@ -6,7 +6,7 @@ import pytest
 
 from rainier_ab.market.corpus import Regime, build_corpus
 from rainier_ab.market.history import Scope
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 from rainier_ab_tests.tiny import bars, corpus_of, flowed, listed
 
 

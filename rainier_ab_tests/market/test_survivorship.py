@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rainier_ab.market.survivorship import survivorship_warnings
+from rainier_ab.market.quality import survivorship_warnings
 
 
 @pytest.mark.parametrize(

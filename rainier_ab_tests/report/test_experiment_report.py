@@ -3,8 +3,8 @@ import re
 import pytest
 
 import rainier_ab as ab
+from rainier_ab_tests.experiments.markets import WINDOW, scramble_holdout
 from rainier_ab_tests.support import copy_workspace, write_spec
-from rainier_ab_tests.trials.markets import WINDOW, scramble_holdout
 
 
 @pytest.fixture

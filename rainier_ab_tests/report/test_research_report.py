@@ -1,6 +1,6 @@
-from rainier_ab.research.loop.run import run_research
+from rainier_ab.search.research.run import run_research
 from rainier_ab_tests.llm.stand_in import StandIn, in_turn
-from rainier_ab_tests.research.proposing import DIP, plan, planted, proposal, served
+from rainier_ab_tests.search.proposing import DIP, plan, planted, proposal, served
 
 MARKUP = "<img src=x onerror=document.title='run'>"
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 from rainier_ab.scoring import overfitting
-from rainier_ab.scoring.deflation import deflated_sharpe, expected_best_sharpe
+from rainier_ab.scoring.overfitting import deflated_sharpe, expected_best_sharpe
 from rainier_ab.scoring.pairs import daily_difference, net_of_market, within_regimes
 from rainier_ab.scoring.scorecard import Moments
 from rainier_ab.scoring.significance import SignFlips, e_values, paired_t

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import rainier_ab as ab
-from rainier_ab.market.manifest import FORMAT_VERSION
+from rainier_ab.store.manifest import FORMAT_VERSION
 from rainier_ab_tests.support import SMALL_MARKET, write_spec
 
 MARKET = replace(SMALL_MARKET, symbols=50, sessions=220, warm_up=90, edge=0.03)

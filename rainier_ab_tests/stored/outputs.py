@@ -15,8 +15,8 @@ import pandas as pd
 from pydantic_core import to_jsonable_python
 
 import rainier_ab as ab
-from rainier_ab.trials.scoring_version import SCORING_VERSION
-from rainier_ab_tests.research.markets import save_strategy
+from rainier_ab.experiments.scoring_version import SCORING_VERSION
+from rainier_ab_tests.search.markets import save_strategy
 from rainier_ab_tests.support import SMALL_MARKET, write_spec
 
 STORED = Path(__file__).with_name(f"scoring-{SCORING_VERSION}.json")

@@ -8,9 +8,9 @@ from zipfile import ZipFile
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.market.manifest import FORMAT_VERSION
-from rainier_ab.trials.run_card import card_path, read_card
-from rainier_ab.trials.scoring_version import changes_after
+from rainier_ab.experiments.run_card import card_path, read_card
+from rainier_ab.experiments.scoring_version import changes_after
+from rainier_ab.store.manifest import FORMAT_VERSION
 from rainier_ab_tests.support import write_spec
 
 

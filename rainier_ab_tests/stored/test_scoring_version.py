@@ -5,8 +5,8 @@ import runpy
 
 import pytest
 
-from rainier_ab.trials import scoring_version
-from rainier_ab.trials.scoring_version import SCORING_VERSION, scoring_sha
+from rainier_ab.experiments import scoring_version
+from rainier_ab.experiments.scoring_version import SCORING_VERSION, scoring_sha
 from rainier_ab_tests.stored.outputs import STORED, outputs
 
 

@@ -1,15 +1,16 @@
-"""What is suspect in a strategy, given the data that it is about to be scored on."""
+"""What is suspect in a strategy on its data, and from when its entry rule is defined."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rainier_ab.candidates.rules.book import Records
-from rainier_ab.candidates.rules.logic import STOPS
+from rainier_ab.arrays import Flags, Floats, Ints
+from rainier_ab.candidates.expressions.nodes import POINTWISE, Node, Varies, constant
+from rainier_ab.candidates.rules.account import Records
+from rainier_ab.candidates.rules.logic import ENTRY, SIZE, STOPS
 from rainier_ab.candidates.rules.market import Market
-from rainier_ab.candidates.rules.nodes import Varies, constant
-from rainier_ab.candidates.rules.records import finished, still_open
 from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.candidates.rules.trades import finished, still_open
 from rainier_ab.scoring.outcomes import benchmark_equity
 from rainier_ab.scoring.windows import Span
 
@@ -20,6 +21,8 @@ SUSPECT_LEAD = 0.10
 OPEN_LOSS_SHARE = 0.25
 
 LEVELS, LEAST_PERCENT = (*STOPS, ("risk", "take_profit_pct")), 0.3
+# A few funds with long histories do not make a market of hundreds of stocks.
+LEAST_SHARE_LISTED = 0.1
 
 
 def suspicions(simulator: Simulator, span: Span) -> list[str]:
@@ -59,7 +62,7 @@ def _conditions(simulator: Simulator, span: Span) -> Iterator[str]:
     for name, node in conditions.items():
         if node.varies is Varies.WITH_ACCOUNT:
             continue
-        truth = simulator.bank.maker.series(node, simulator.strategy.params)[is_inside]
+        truth = simulator.indicators.maker.series(node, simulator.strategy.params)[is_inside]
         if node.varies is Varies.NEVER:
             yield f"Constant: {name} reads nothing of the market."
         elif not truth.any():
@@ -123,3 +126,58 @@ def _universe(simulator: Simulator, span: Span) -> Iterator[str]:
             f"{usual - 1:+.0%} for {market.corpus.benchmark}. If it was listed knowing that, the "
             "result is flattered. Try `universe: all` or `top100`."
         )
+
+
+def is_defined(simulator: Simulator) -> Flags:
+    """Whether it is, for at least half as large a share of the day's symbols as it ever is.
+
+    That is half of them for an indicator, and fewer for what few symbols have, such as news.
+    """
+    market, strategy, maker = simulator.market, simulator.strategy, simulator.indicators.maker
+    symbol, session = market.cells
+
+    def series(node: Node) -> Floats:
+        return maker.series(node, strategy.params)
+
+    def count(bars: Flags) -> Ints:
+        return np.bincount(session[bars], minlength=len(market.corpus.sessions))
+
+    is_member = np.ones(market.size, bool)
+    if strategy.universe == "top100":
+        is_member = series(Node("in_top100", "condition")) > 0
+    # No position is opened without its size and its stops.
+    trees = simulator.logic.trees
+    needed = [trees[ENTRY], *trees[SIZE].args, *(trees[at] for at in trees if at[0] == "risk")]
+    can_enter = is_member.copy()
+    for tree in needed:
+        can_enter &= _can_be(tree, True, series)
+    listed = count(is_member)
+    if strategy.side == "pair":
+        return np.equal(listed, 2) & (count(can_enter & (symbol == 0)) > 0)
+    is_market = listed >= max(1, LEAST_SHARE_LISTED * listed.max())
+    share = is_market * count(can_enter) / listed.clip(1)
+    defined: Flags = (share > 0) & (share >= share.max() / 2)
+    return defined
+
+
+def _can_be(node: Node, truth: bool, series: Callable[[Node], Floats]) -> Flags:
+    """The bars with all that `node` needs in order to be true, or else false, or to be a number.
+
+    Its own value does not tell: `a and b` is false, and not undefined, while only `a` warms up.
+    """
+    if node.op == "on":
+        symbol, inner = node.args
+        return _can_be(inner, truth, lambda it: series(Node("on", it.kind, (symbol, it))))
+    # That an event has not yet happened is no warm-up.
+    is_waiting = any(each.op == "bars_since" for each in node.walk())
+    if node.varies is Varies.BY_BAR and node.op not in (*POINTWISE, "term") and not is_waiting:
+        values = series(node)
+        defined: Flags = values != 0 if node.kind == "condition" else ~np.isnan(values)
+        return defined
+    is_logic = node.kind == "condition"
+    either = is_logic and node.op == ("max" if truth else "min")
+    defined = np.array([not either])
+    for arg in node.args:
+        part = _can_be(arg, truth != (is_logic and node.op == "-"), series)
+        defined = defined | part if either else defined & part
+    return defined

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rainier_ab.arrays import Floats
-from rainier_ab.candidates.rules.book import (
+from rainier_ab.candidates.rules.account import (
     HELD_BACK,
     LEAVING,
     STAYING,

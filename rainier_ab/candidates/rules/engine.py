@@ -1,29 +1,103 @@
 """The one engine: a population of parameter sets, each taken through its span of sessions."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
-from rainier_ab.candidates.rules import decisions, fills, opening
-from rainier_ab.candidates.rules.book import (
+from rainier_ab.candidates.rules import decisions, fills
+from rainier_ab.candidates.rules.account import (
     STAYING,
     Book,
     Costs,
     Records,
     list_open_positions,
     new_book,
+    prefetch,
     start_flat,
 )
 from rainier_ab.candidates.rules.decisions import Dials, Style
 from rainier_ab.candidates.rules.interpreter import LINE_CELLS, Memory, next_true, run_steps
-from rainier_ab.candidates.rules.prefetch import prefetch
 from rainier_ab.compiled import step
 
 # Signals are worked out for about this many bars at a time, which stay in the fastest cache.
 BLOCK_CELLS = 512
 # With so many symbols, indicators come from slower memory, and are asked for a block ahead.
 WIDE = 32
+
+
+@step
+def order_by_priority(orders: Records, count: int, queue: Ints) -> None:
+    """Highest first and undefined last. Equals keep the universe's order. It is Shell's sort."""
+    for at in range(count):
+        queue[at] = at
+        if math.isnan(orders[at]["priority"]):
+            orders[at]["priority"] = -math.inf
+    gap = count
+    while gap > 1:
+        gap = 1 if gap < 16 else gap * 5 // 11
+        for at in range(gap, count):
+            moved, place = queue[at], at
+            while place >= gap and _goes_before(orders, moved, queue[place - gap]):
+                queue[place] = queue[place - gap]
+                place -= gap
+            queue[place] = moved
+
+
+@step
+def _goes_before(orders: Records, one: int, other: int) -> bool:
+    ours, theirs = orders[one]["priority"], orders[other]["priority"]
+    return bool(ours > theirs or (ours == theirs and one < other))
+
+
+@step
+def all_fit(book: Book, costs: Costs, style: Style, orders: Records, count: int) -> bool:
+    """Whether there is cash and room for every order, with nothing sold first."""
+    account, needed = book.account[0], 0.0
+    for at in range(count):
+        needed += (
+            orders[at]["budget"] if account["held"] + count <= orders[at]["room"] else math.inf
+        )
+    return bool(needed * (1 + style.is_pair) * (1 + costs.rate) < account["cash"])
+
+
+@step
+def fill_order(
+    book: Book, costs: Costs, style: Style, tape: Records, order: np.void, session: int
+) -> None:
+    budget, first, legs = order["budget"], order["symbol"], 1 + style.is_pair
+    if book.account[0]["held"] + 1 > order["room"]:
+        return
+    if style.is_pair:
+        budget = _matched_budget(book, costs, tape, session, budget)
+    for symbol in range(first, first + legs):
+        price, sign = tape[session, symbol]["open"], style.sign if symbol == first else -1.0
+        shares = fills.affordable(book, costs, tape, session, symbol, price, budget)
+        if len(book.trades):
+            fills.count_order(
+                book, costs, tape[session - 1, symbol], price, order["budget"], shares
+            )
+        if shares > 0:
+            fills.enter(book, costs, symbol, session, sign, price, shares)
+            stop = sign * price - price * order["stop"]
+            target = sign * price + price * order["target"]
+            fills.protect(book.positions[symbol], stop, target, order["trail"])
+
+
+@step
+def _matched_budget(book: Book, costs: Costs, tape: Records, session: int, budget: float) -> float:
+    """What both legs of a pair can take, or 0 unless both can trade."""
+    budget = min(budget, book.account[0]["cash"] / 2 / (1 + costs.rate))
+    if costs.volume_share < math.inf:
+        for leg in range(2):
+            shares = costs.volume_share * tape[session - 1, leg]["average_volume"]
+            budget = min(budget, shares * tape[session, leg]["open"])
+    for leg in range(2):
+        price = tape[session, leg]["open"]
+        if fills.affordable(book, costs, tape, session, leg, price, budget) == 0:
+            return 0.0
+    return budget
 
 
 class Program(NamedTuple):
@@ -65,12 +139,12 @@ class Desk(NamedTuple):
 
 
 def new_desk(
-    symbols: int, bank: Floats, program: Program, trace: Trace, payouts: Records, lots: Floats
+    symbols: int, indicators: Floats, program: Program, trace: Trace, payouts: Records, lots: Floats
 ) -> Desk:
     registers = _aligned(program.registers, max(BLOCK_CELLS, symbols))
     orders = trace.orders if len(trace.orders) else np.empty(symbols, decisions.ORDER)
     queue = np.empty(symbols, np.int64)
-    memory = Memory(registers, bank.reshape(-1), np.empty(len(program.inputs), np.int64))
+    memory = Memory(registers, indicators.reshape(-1), np.empty(len(program.inputs), np.int64))
     book = new_book(symbols, trace.trades, payouts, lots)
     return Desk(
         book._replace(account=trace.account) if len(trace.account) else book, memory, orders, queue
@@ -127,10 +201,10 @@ def simulate(
                 if not (signal < row + symbols or ordered or is_exposed):
                     continue
                 if ordered:
-                    if not opening.all_fit(book, costs, style, orders, ordered):
+                    if not all_fit(book, costs, style, orders, ordered):
                         fills.free_cash_at_open(book, costs, bars, session)
                     for at in range(ordered):
-                        opening.fill_order(book, costs, style, tape, orders[queue[at]], session)
+                        fill_order(book, costs, style, tape, orders[queue[at]], session)
                 if session > first:
                     change = fills.trade_bar(book, costs, bars, session)
                     returns[member, session - first - 1] = change
@@ -144,7 +218,7 @@ def simulate(
                     ordered = decisions.signal_entries(
                         book, style, dials, bars, registers, row, change, breadth[session], orders
                     )
-                    opening.order_by_priority(orders, ordered, queue)
+                    order_by_priority(orders, ordered, queue)
                     signal = 0 if program.entry_reads_state else next_true(entries, row + symbols)
                 if len(trace.picks):
                     _note(trace, book, style, session, orders, queue[:ordered])
@@ -157,7 +231,7 @@ def simulate(
 def _fetch_ahead(memory: Memory, first: int, cells: int) -> None:
     for start in memory.inputs:
         for line in range(cells // LINE_CELLS + 1):
-            prefetch(memory.bank, start + first + line * LINE_CELLS)
+            prefetch(memory.indicators, start + first + line * LINE_CELLS)
 
 
 @step

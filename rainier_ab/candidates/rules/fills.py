@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from rainier_ab.candidates.rules.book import (
+from rainier_ab.candidates.rules.account import (
     LEAVING,
     NEVER,
     STAYING,
@@ -17,9 +17,9 @@ from rainier_ab.candidates.rules.book import (
     Records,
     leave,
     pay_out,
+    prefetch,
     worth_at,
 )
-from rainier_ab.candidates.rules.prefetch import prefetch
 from rainier_ab.compiled import step
 
 # A short sets aside its whole value, and is bought in while that still covers the loss and costs.

@@ -24,18 +24,18 @@ class Memory(NamedTuple):
     """What steps read. Register r is operand r, and input i is operand -1 - i."""
 
     registers: Floats  # [register, cell of the block]
-    bank: Floats  # Every grid, end to end.
+    indicators: Floats  # Every grid, end to end.
     inputs: Ints  # Where each input's first cell is in the bank.
 
 
 @step
 def run_steps(steps: Ints, memory: Memory, block: int, start: int, count: int) -> None:
     """Each step is (op, left, right, register), on `count` cells from `start` within the block."""
-    registers, bank, inputs = memory
+    registers, indicators, inputs = memory
     for at in range(len(steps)):
         a, b = steps[at, 1], steps[at, 2]
-        left = registers[a][start:] if a >= 0 else bank[inputs[-1 - a] + block + start :]
-        right = registers[b][start:] if b >= 0 else bank[inputs[-1 - b] + block + start :]
+        left = registers[a][start:] if a >= 0 else indicators[inputs[-1 - a] + block + start :]
+        right = registers[b][start:] if b >= 0 else indicators[inputs[-1 - b] + block + start :]
         _sweep(steps[at, 0], left, right, registers[steps[at, 3]][start:], count)
 
 

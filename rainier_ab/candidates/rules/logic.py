@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from rainier_ab.candidates.rules import nodes
-from rainier_ab.candidates.rules.nodes import POSITION_STATE, Kind, Node, Values, Varies
-from rainier_ab.candidates.rules.parser import ExpressionError, Parser, read
-from rainier_ab.candidates.rules.primitives import LEAST, primitives
+from rainier_ab.candidates.expressions import nodes
+from rainier_ab.candidates.expressions.nodes import POSITION_STATE, Kind, Node, Values, Varies
+from rainier_ab.candidates.expressions.parser import ExpressionError, Parser, read
+from rainier_ab.candidates.expressions.primitives import LEAST, primitives
 from rainier_ab.documents import Place
 
 Written = tuple[Place, str]

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
-from rainier_ab.candidates.rules import nodes
+from rainier_ab.candidates.expressions import nodes
+from rainier_ab.candidates.expressions.nodes import POINTWISE, STATE, Node, Varies
 from rainier_ab.candidates.rules.decisions import Dials
 from rainier_ab.candidates.rules.engine import Program
 from rainier_ab.candidates.rules.logic import MAY_EXIT, PRIORITY, SIZE, Logic
-from rainier_ab.candidates.rules.nodes import POINTWISE, STATE, Node, Varies
 from rainier_ab.candidates.rules.settings import Risk
 from rainier_ab.market.corpus import Regime
 

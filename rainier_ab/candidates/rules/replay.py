@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rainier_ab.arrays import Ints
+from rainier_ab.candidates.expressions.nodes import Varies
 from rainier_ab.candidates.rules.halts import Halt, is_in_force
-from rainier_ab.candidates.rules.nodes import Varies
-from rainier_ab.candidates.rules.records import still_open
 from rainier_ab.candidates.rules.simulator import Simulator
-from rainier_ab.candidates.rules.supervision import Trader, shadow_halts
+from rainier_ab.candidates.rules.supervision import SupervisedStrategy, shadow_halts
+from rainier_ab.candidates.rules.trades import still_open
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span
 
@@ -28,7 +28,7 @@ class RulesReplay:
             return np.full((len(self.simulator.market.corpus.sessions), 1), -1)
         if not span.on_paper:
             return self.simulator.run(span).picks
-        trader = Trader("this shadow", self.settings_hash, self.simulator, span)
+        trader = SupervisedStrategy("this shadow", self.settings_hash, self.simulator, span)
         return trader.run(shadow_halts(trader, self.halts())).picks
 
     def outcomes(self, span: Span) -> Outcomes:
@@ -36,7 +36,9 @@ class RulesReplay:
 
     def settle(self, span: Span, picks: Ints) -> Outcomes:
         simulator = self.simulator.including(picks)
-        trader = Trader("this shadow", self.settings_hash, simulator, span, picks, span.last)
+        trader = SupervisedStrategy(
+            "this shadow", self.settings_hash, simulator, span, picks, span.last
+        )
         halts = shadow_halts(trader, self.halts())
         in_force = "; ".join(str(halt) for halt in halts if is_in_force(halt))
         # One that began on the last evening has touched no return yet.
@@ -64,7 +66,7 @@ class RulesReplay:
         }[is_held, bool(code in run.picks[session])]
         if not market.has_bar[place, session]:
             return {"summary": f"{symbol} has no bar on {day}, and {summary}."}
-        maker, bar = simulator.bank.maker, market.latest[session, place]
+        maker, bar = simulator.indicators.maker, market.latest[session, place]
         conditions = {
             f"{term.where}: {term.text}": ["undefined", "true", "false"][
                 int(maker.series(node, simulator.strategy.params)[bar])

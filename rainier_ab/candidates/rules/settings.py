@@ -14,9 +14,9 @@ from pydantic import (
     model_validator,
 )
 
+from rainier_ab.candidates.expressions.parser import QUOTE_HINT
+from rainier_ab.candidates.expressions.primitives import BAR_FIELDS
 from rainier_ab.candidates.rules.logic import Logic, Written, fault_at, logic_of
-from rainier_ab.candidates.rules.parser import QUOTE_HINT
-from rainier_ab.candidates.rules.primitives import BAR_FIELDS
 from rainier_ab.documents import StrictModel
 from rainier_ab.errors import unknown
 from rainier_ab.market.symbols import canonical_symbol

@@ -9,18 +9,17 @@ from itertools import pairwise
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
-from rainier_ab.candidates.rules import nodes
-from rainier_ab.candidates.rules.bank import Bank
-from rainier_ab.candidates.rules.book import ACCOUNT, TRADE, Records
+from rainier_ab.candidates.expressions import nodes
+from rainier_ab.candidates.expressions.nodes import Node
+from rainier_ab.candidates.rules.account import ACCOUNT, TRADE, Records
 from rainier_ab.candidates.rules.decisions import ORDER, SIZINGS, Style
 from rainier_ab.candidates.rules.engine import Population, Trace, new_desk, simulate
+from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
 from rainier_ab.candidates.rules.logic import PRIORITY, SIZE, Logic
-from rainier_ab.candidates.rules.market import Market, members
-from rainier_ab.candidates.rules.nodes import Node
+from rainier_ab.candidates.rules.market import Market, costs_of, last_traded, members
 from rainier_ab.candidates.rules.program import Assembly
-from rainier_ab.candidates.rules.records import cuts_of, outcomes_of, still_open
 from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.candidates.rules.tape import costs_of, last_traded
+from rainier_ab.candidates.rules.trades import cuts_of, outcomes_of, still_open
 from rainier_ab.compiled import core_count
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.suspects import Suspect, find_suspects, without_suspects
@@ -39,12 +38,12 @@ _NO_TRACE = Trace(
 )
 
 
-def bank_for(corpus: Corpus, universe: str | Sequence[str]) -> Bank:
-    return Bank(Market(corpus, members(corpus, universe)))
+def indicator_cache_for(corpus: Corpus, universe: str | Sequence[str]) -> IndicatorCache:
+    return IndicatorCache(Market(corpus, members(corpus, universe)))
 
 
 @dataclass(frozen=True)
-class Run:
+class Simulation:
     """One parameter set over one span. Symbols are numbered as in the corpus."""
 
     corpus: Corpus
@@ -70,11 +69,15 @@ class Simulator:
     strategy: Strategy
     assembly: Assembly
     terms: Terms
-    bank: Bank
+    indicators: IndicatorCache
 
     @classmethod
     def of(
-        cls, strategy: Strategy, corpus: Corpus, terms: Terms, bank: Bank | None = None
+        cls,
+        strategy: Strategy,
+        corpus: Corpus,
+        terms: Terms,
+        indicators: IndicatorCache | None = None,
     ) -> "Simulator":
         """`bank` may be that of another strategy with the same universe and corpus."""
         logic = strategy.logic
@@ -82,12 +85,12 @@ class Simulator:
             by_rank = nodes.negated(Node("money_flow_rank", "number"))
             entry = nodes.all_of(logic.entry, Node("in_top100", "condition"))
             logic = Logic({PRIORITY: by_rank, **logic.trees}).with_signals(entry, logic.exit)
-        bank = bank or bank_for(corpus, strategy.universe)
-        return cls(strategy, Assembly(logic), terms, bank)
+        indicators = indicators or indicator_cache_for(corpus, strategy.universe)
+        return cls(strategy, Assembly(logic), terms, indicators)
 
     @property
     def market(self) -> Market:
-        return self.bank.market
+        return self.indicators.market
 
     @property
     def logic(self) -> Logic:
@@ -96,9 +99,9 @@ class Simulator:
     def with_logic(self, logic: Logic) -> "Simulator":
         return replace(self, assembly=Assembly(logic))
 
-    def on(self, bank: Bank) -> "Simulator":
+    def on(self, indicators: IndicatorCache) -> "Simulator":
         """The same program on another market."""
-        return replace(self, bank=bank)
+        return replace(self, indicators=indicators)
 
     @property
     def suspects(self) -> list[Suspect]:
@@ -110,20 +113,20 @@ class Simulator:
     def without(self, suspects: Sequence[Suspect]) -> "Simulator":
         """The same program on the other reading of these suspect moves."""
         corpus = without_suspects(self.market.corpus, suspects)
-        return self.on(Bank(Market(corpus, self.market.symbols)))
+        return self.on(IndicatorCache(Market(corpus, self.market.symbols)))
 
     def including(self, picks: Ints) -> "Simulator":
         """With symbols that were picked on the day, though revised books have dropped them."""
         corpus, lost = self.market.corpus, np.setdiff1d(picks[picks >= 0], self.market.codes)
         symbols = [*self.market.symbols, *(corpus.symbols[code] for code in lost)]
-        return self.on(bank_for(corpus, symbols)) if len(lost) else self
+        return self.on(indicator_cache_for(corpus, symbols)) if len(lost) else self
 
     def equity(self, span: Span) -> Equity:
         """The daily returns alone, which is quicker than `run`."""
         returns, _ = self.run_population({}, self.span_rows([span]))
         return Equity(returns[0], self.market.corpus.calendar.sessions_a_year)
 
-    def run(self, span: Span, values: Mapping[str, float] | None = None) -> Run:
+    def run(self, span: Span, values: Mapping[str, float] | None = None) -> Simulation:
         """From a flat start, with the strategy's own values where `values` is silent."""
         corpus, codes = self.market.corpus, self.market.codes
         chosen = {name: np.array([value], float) for name, value in (values or {}).items()}
@@ -146,7 +149,7 @@ class Simulator:
         is_new = ~np.isin(picks[span.last], [-1, *still_open(trades)["symbol"]])
         orders = trace.orders[: is_new.sum() // (1 + (self.strategy.side == "pair"))]
         orders["symbol"] = codes[orders["symbol"]]
-        return Run(
+        return Simulation(
             corpus, span, returns[0], trades, picks, trace.exposure, orders, cuts_of(trace.account)
         )
 
@@ -181,7 +184,7 @@ class Simulator:
         pool: Executor | None,
     ) -> Ints:
         assembly, count, trades = self.assembly, len(spans), np.zeros(len(spans), np.int64)
-        if (slots := self.bank.slots(assembly.columns, values, count)) is None:
+        if (slots := self.indicators.slots(assembly.columns, values, count)) is None:
             # Members that share indicators go together, so that few are worked out twice.
             keys = [values[name] for node in assembly.columns for name in node.params]
             order = np.lexsort(sorted(keys, key=lambda column: len(np.unique(column))))
@@ -200,7 +203,7 @@ class Simulator:
             population = Population(constants[part], slots[part], spans[part], trades[part])
             desk = new_desk(
                 len(market.symbols),
-                self.bank.grids,
+                self.indicators.grids,
                 assembly.program,
                 trace,
                 market.payouts,

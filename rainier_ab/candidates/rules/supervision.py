@@ -7,17 +7,48 @@ from functools import cached_property
 import numpy as np
 
 from rainier_ab.arrays import Flags, Ints
-from rainier_ab.candidates.rules.blackouts import unfit_for_entry
+from rainier_ab.candidates.expressions.nodes import all_of, any_of
+from rainier_ab.candidates.rules import external_series
 from rainier_ab.candidates.rules.halts import Halt
 from rainier_ab.candidates.rules.logic import MAY_EXIT, Logic
-from rainier_ab.candidates.rules.nodes import all_of, any_of
+from rainier_ab.candidates.rules.market import Market
 from rainier_ab.candidates.rules.series import given
-from rainier_ab.candidates.rules.simulator import Run, Simulator
+from rainier_ab.candidates.rules.settings import BLACKOUT_SERIES
+from rainier_ab.candidates.rules.simulator import Simulation, Simulator
 from rainier_ab.scoring.windows import Span
+
+BLACKOUT_BEFORE, BLACKOUT_AFTER = 3, 1
+ANOMALY_SESSIONS = 5
+FALL, RISE = 0.70, 1.80  # A close this far from the one before is wild, whether real or not.
+
+
+def unfit_for_entry(market: Market, first: int) -> Flags:
+    """A grid of the closes from `first` on near a known event, or soon after a wild bar."""
+    unfit = np.zeros(market.tape.shape, bool)
+    earliest = max(0, first - ANOMALY_SESSIONS)
+    unfit[earliest:] = _anomalies(market, earliest)
+    for name in BLACKOUT_SERIES:
+        if external_series.is_stored(market, name):
+            unfit |= external_series.near_event(market, name, BLACKOUT_BEFORE, BLACKOUT_AFTER) > 0
+    unfit[:first] = False
+    return unfit
+
+
+def _anomalies(market: Market, first: int) -> Flags:
+    opened, high, low, close, volume = (it[market.codes, first:].T for it in market.corpus.bars)
+    before = market.tape[first:-1]
+    is_odd = (np.maximum(opened, close) > high) | (np.minimum(opened, close) < low)
+    move = close[1:] / before["close"]
+    is_odd[1:] |= (move <= FALL) | (move >= RISE)
+    is_odd[1:] |= (volume[1:] == 0) & (before["average_volume"] > 0)
+    so_far = np.cumsum(is_odd, axis=0, dtype=np.int64)
+    so_far[ANOMALY_SESSIONS:] -= so_far[:-ANOMALY_SESSIONS].copy()
+    is_recent: Flags = so_far > 0
+    return is_recent
 
 
 @dataclass(frozen=True)
-class Trader:
+class SupervisedStrategy:
     """Up to session `settled` it does what `recorded` says, and after that what it signals."""
 
     name: str
@@ -27,7 +58,7 @@ class Trader:
     recorded: Ints | None = None
     settled: int = -1
 
-    def run(self, halts: Sequence[Halt]) -> Run:
+    def run(self, halts: Sequence[Halt]) -> Simulation:
         """An operator's halt stops every order. A guardrail's stops those that add to risk."""
         market, logic = self.simulator.market, self.simulator.logic
         no_entry, no_exit = self._unfit.copy(), np.zeros_like(self._unfit)
@@ -75,7 +106,7 @@ class Trader:
         return wanted[:, market.codes]
 
 
-def shadow_halts(trader: Trader, record: Sequence[Halt]) -> list[Halt]:
+def shadow_halts(trader: SupervisedStrategy, record: Sequence[Halt]) -> list[Halt]:
     """The operator's halts that bear on a shadow's span.
 
     No breaker or account limit does: it would end the measurement that the shadow is there for.

@@ -6,15 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay
+from rainier_ab.candidates.expressions.parser import read
+from rainier_ab.candidates.expressions.primitives import BOOK_PRIMITIVES, SERIES_PRIMITIVES
+from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay, register_candidate_type
 from rainier_ab.candidates.rules.halts import read_halts
-from rainier_ab.candidates.rules.parser import read
-from rainier_ab.candidates.rules.primitives import BOOK_PRIMITIVES, SERIES_PRIMITIVES
 from rainier_ab.candidates.rules.settings import BLACKOUT_SERIES, Strategy
-from rainier_ab.candidates.types import register_candidate_type
 from rainier_ab.market.history import Scope
-from rainier_ab.market.store import Store
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.store.tables import Store
 
 if TYPE_CHECKING:
     from rainier_ab.arrays import Flags
@@ -34,12 +33,12 @@ class Rules(CandidateType[Strategy]):
     def prepare(self, corpus: "Corpus", terms: Terms, store: Store) -> Callable[[Strategy], Replay]:
         # Imported here so that checking a spec does not load the compiler.
         from rainier_ab.candidates.rules.replay import RulesReplay
-        from rainier_ab.candidates.rules.simulator import Simulator, bank_for
+        from rainier_ab.candidates.rules.simulator import Simulator, indicator_cache_for
 
-        bank = lru_cache(2)(lambda universe: bank_for(corpus, universe))
+        indicators = lru_cache(2)(lambda universe: indicator_cache_for(corpus, universe))
         halts = cache(lambda: read_halts(store, corpus.revision))
         return lambda strategy: RulesReplay(
-            Simulator.of(strategy, corpus, terms, bank(strategy.universe)),
+            Simulator.of(strategy, corpus, terms, indicators(strategy.universe)),
             as_candidate(strategy).hash,
             halts,
         )
@@ -80,8 +79,8 @@ class Rules(CandidateType[Strategy]):
         )
 
     def can_work(self, corpus: "Corpus", settings: Strategy) -> "Flags":
+        from rainier_ab.candidates.rules.checks import is_defined
         from rainier_ab.candidates.rules.simulator import Simulator
-        from rainier_ab.candidates.rules.warm_up import is_defined
 
         return is_defined(Simulator.of(settings, corpus, Terms()))
 

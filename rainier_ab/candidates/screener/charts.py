@@ -1,14 +1,44 @@
-"""The six months of a symbol's own bars that the screener sees on a day."""
+"""The six months of a symbol's own bars that the screener sees on a day, and their swing lows."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from rainier_ab.arrays import Floats, Ints, offsets
-from rainier_ab.candidates.screener.warm_up import oldest_known
-from rainier_ab.compiled import kernel
+from rainier_ab.arrays import Flags, Floats, Ints, offsets
+from rainier_ab.candidates.screener.money_flow import LONG_IN
+from rainier_ab.compiled import kernel, step
 from rainier_ab.market.bars import Bars
 from rainier_ab.market.corpus import Corpus
+
+MONTHS_KNOWN = 6
+NEVER = 1 << 62
+
+
+def oldest_known(corpus: Corpus) -> Ints:
+    """For each session, the first one whose bar the screener still sees."""
+    cut = pd.DatetimeIndex(corpus.sessions) - pd.DateOffset(months=MONTHS_KNOWN)
+    return np.searchsorted(corpus.sessions, cut.to_numpy("datetime64[D]"), "right")
+
+
+def has_charts(corpus: Corpus, min_daily_bars: int) -> Flags:
+    """A day that ranks no name is judged by all those in its book."""
+    top = corpus.top
+    is_ranked = top.has_label(LONG_IN, True)
+    ranks_none = np.bincount(top.session, is_ranked, len(corpus.sessions)) == 0
+    rows = is_ranked | ranks_none[top.session]
+    return most_have_bars(
+        corpus, top.session[rows], top.symbol_codes(corpus.symbols)[rows], min_daily_bars
+    )
+
+
+def most_have_bars(corpus: Corpus, session: Ints, symbol: Ints, min_daily_bars: int) -> Flags:
+    """For each of the corpus's sessions, whether most of the symbols given for it have."""
+    before = np.zeros((len(corpus.symbols), len(corpus.sessions) + 1), np.int32)
+    np.cumsum(~np.isnan(corpus.bars.close), axis=1, out=before[:, 1:])
+    bars = before[symbol, session + 1] - before[symbol, oldest_known(corpus)[session]]
+    votes = np.where(bars >= min_daily_bars, 1, -1)
+    return np.bincount(session, votes, len(corpus.sessions)) > 0
 
 
 class OwnBars(NamedTuple):
@@ -64,3 +94,50 @@ def own_bars(bars: Bars, symbol: int, sign: float) -> OwnBars:
         own[2, count], own[3, count] = sign * bars.close[symbol, day], bars.volume[symbol, day]
         count += not np.isnan(bars.close[symbol, day])
     return OwnBars(own[0, :count], own[1, :count], own[2, :count], own[3, :count])
+
+
+class Swings(NamedTuple):
+    """Bars that are a swing low on some day, in order. Later bars may yet undercut one."""
+
+    bar: Ints
+    undercut_at: Ints
+    count_before: Ints  # For every bar, how many of these come before it.
+
+
+@kernel
+def find_swings(low: Floats, lookback: int) -> Swings:
+    """Over a symbol's whole history. `swings_within` keeps each chart to what it can see."""
+    bars, undercut_at = np.empty(len(low), np.int64), np.empty(len(low), np.int64)
+    count_before = np.zeros(len(low) + 1, np.int64)
+    count = 0
+    for bar in range(lookback, len(low) - min(lookback, 2)):
+        lowest_near = low[bar + 1] if lookback == 1 else min(low[bar + 1], low[bar + 2])
+        for back in range(1, lookback + 1):
+            lowest_near = min(lowest_near, low[bar - back])
+        if low[bar] < lowest_near:
+            bars[count], undercut_at[count] = bar, _undercut_at(low, bar, lookback)
+            count += 1
+        count_before[bar + 1] = count
+    for bar in range(max(0, len(low) - 2), len(low)):
+        count_before[bar + 1] = max(count_before[bar + 1], count_before[bar])
+    return Swings(bars[:count], undercut_at[:count], count_before)
+
+
+@step
+def _undercut_at(low: Floats, bar: int, lookback: int) -> int:
+    for later in range(bar + 1, min(bar + lookback + 1, len(low))):
+        if low[later] <= low[bar]:
+            return later
+    return NEVER
+
+
+@step
+def swings_within(swings: Swings, lookback: int, first: int, last: int, found: Ints) -> int:
+    """Put the swings that bars `first` to `last` show into `found`, numbered from `first`."""
+    count = 0
+    earliest, latest = first + lookback, last - min(lookback, 2)
+    if earliest <= latest:
+        for at in range(swings.count_before[earliest], swings.count_before[latest + 1]):
+            found[count] = swings.bar[at] - first
+            count += swings.undercut_at[at] > last
+    return count

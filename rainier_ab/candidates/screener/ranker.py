@@ -15,9 +15,9 @@ from rainier_ab.candidates.screener.composite import (
     choose_setups,
     weigh,
 )
-from rainier_ab.candidates.screener.detect import detect
 from rainier_ab.candidates.screener.momentum import momentum_scores
 from rainier_ab.candidates.screener.money_flow import MoneyFlow, money_flow
+from rainier_ab.candidates.screener.patterns import detect
 from rainier_ab.candidates.screener.settings import (
     MomentumMethod,
     PatternWeights,

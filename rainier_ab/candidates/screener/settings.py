@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
+import yaml
 from pydantic import Field, model_validator
 
 from rainier_ab.documents import StrictModel
@@ -10,6 +11,33 @@ Weight = Annotated[float, Field(ge=0, le=100)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 BarCount = Annotated[int, Field(ge=1, le=10_000)]
 MomentumMethod = Literal["return", "risk_adjusted", "above_mean", "near_high"]
+LAYERS = {
+    "layer_weights": ("layer_weight_money_flow", "layer_weight_sector", "layer_weight_pattern"),
+    "thresholds": ("strong_buy_threshold", "buy_threshold", "watch_threshold"),
+    "detection": (
+        "swing_lookback",
+        "neckline_tolerance_pct",
+        "min_pattern_bars",
+        "max_pattern_bars",
+        "volume_breakout_multiplier",
+        "stop_buffer_pct",
+        "min_daily_bars",
+    ),
+    "pattern_weights": ("pattern_weights",),
+    "casing": ("normalize_long_short_casing",),
+    "basket": ("basket_size",),
+    "bearish": ("count_bearish_patterns",),
+    "sector": ("count_sector_twice",),
+    "momentum": ("layer_weight_momentum", "momentum_method", "momentum_lookback"),
+}
+# What the live screener always does, having no setting for it.
+_FIXED = {
+    "normalize_long_short_casing": (False, "matches labels by exact case"),
+    "basket_size": (5, "takes five names"),
+    "count_bearish_patterns": (True, "counts bearish patterns"),
+    "count_sector_twice": (True, "counts the sector twice"),
+    "layer_weight_momentum": (0.0, "has no momentum layer"),
+}
 
 
 class PatternWeights(StrictModel):
@@ -65,22 +93,17 @@ class StockScreenerConfig(LiveSettings):
         return self
 
 
-LAYERS = {
-    "layer_weights": ("layer_weight_money_flow", "layer_weight_sector", "layer_weight_pattern"),
-    "thresholds": ("strong_buy_threshold", "buy_threshold", "watch_threshold"),
-    "detection": (
-        "swing_lookback",
-        "neckline_tolerance_pct",
-        "min_pattern_bars",
-        "max_pattern_bars",
-        "volume_breakout_multiplier",
-        "stop_buffer_pct",
-        "min_daily_bars",
-    ),
-    "pattern_weights": ("pattern_weights",),
-    "casing": ("normalize_long_short_casing",),
-    "basket": ("basket_size",),
-    "bearish": ("count_bearish_patterns",),
-    "sector": ("count_sector_twice",),
-    "momentum": ("layer_weight_momentum", "momentum_method", "momentum_lookback"),
-}
+def live_yaml(settings: StockScreenerConfig) -> str:
+    return yaml.safe_dump(
+        settings.model_dump(include=set(LiveSettings.model_fields)), sort_keys=False
+    )
+
+
+def not_honoured(settings: StockScreenerConfig) -> list[str]:
+    return [
+        f"The live screener cannot honour {name}: {str(getattr(settings, name)).lower()}. It "
+        f"{behaviour}, so it may pick other names than were scored here. Change it to match, "
+        f"or score what it does with `{name}: {str(value).lower()}`."
+        for name, (value, behaviour) in _FIXED.items()
+        if getattr(settings, name) != value
+    ]

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay
+from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay, register_candidate_type
 from rainier_ab.candidates.screener.settings import LAYERS, StockScreenerConfig
-from rainier_ab.candidates.types import register_candidate_type
-from rainier_ab.market.store import Store
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.store.tables import Store
 
 if TYPE_CHECKING:
     from rainier_ab.arrays import Flags
@@ -49,7 +48,7 @@ class Screener(CandidateType[StockScreenerConfig]):
         return settings.model_copy(update={name: getattr(_DEFAULTS, name) for name in idle})
 
     def can_work(self, corpus: "Corpus", settings: StockScreenerConfig) -> "Flags":
-        from rainier_ab.candidates.screener.warm_up import has_charts
+        from rainier_ab.candidates.screener.charts import has_charts
 
         return has_charts(corpus, settings.min_daily_bars)
 

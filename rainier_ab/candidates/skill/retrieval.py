@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from rainier_ab.candidates.skill.settings import Retrieval
+from rainier_ab.llm.call_log import estimate_tokens
 from rainier_ab.llm.encoders import Embedder, can_embed, rerank_scores
-from rainier_ab.llm.prices import estimate_tokens
-from rainier_ab.market.store import Store
+from rainier_ab.store.tables import Store
 
 PASSAGE_LENGTH, TITLE_LENGTH = 700, 200
 MAX_PASSAGES = 5_000  # Of one ticker's window, the newest are searched.

@@ -5,14 +5,13 @@ from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING
 
-from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay
+from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay, register_candidate_type
 from rainier_ab.candidates.screener.type import Screener
 from rainier_ab.candidates.skill.settings import LAYERS, Skill
-from rainier_ab.candidates.types import register_candidate_type
-from rainier_ab.llm.prices import Tokens, cost_usd
+from rainier_ab.llm.call_log import Tokens, cost_usd
 from rainier_ab.market.history import Scope
-from rainier_ab.market.store import Store
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.store.tables import Store
 
 if TYPE_CHECKING:
     from rainier_ab.arrays import Flags

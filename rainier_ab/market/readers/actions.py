@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from rainier_ab.arrays import Floats
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.columns import equals
-from rainier_ab.market.keys import positions, row_keys
+from rainier_ab.market.columns import equals, positions, row_keys
 from rainier_ab.market.readers.batch import Batch, row_schema
 from rainier_ab.market.readers.days import read_days
 from rainier_ab.market.readers.file_names import with_symbols

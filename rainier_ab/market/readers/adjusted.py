@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from rainier_ab.arrays import Flags, Floats, Ints
-from rainier_ab.market.columns import dates, equals
-from rainier_ab.market.keys import matches, row_keys
+from rainier_ab.market.columns import dates, equals, matches, row_keys
 from rainier_ab.market.tables import Action
 
 SMALLEST_SPLIT = 1.2  # A smaller step in the adjustment is a dividend, unless a column says not.

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from rainier_ab.arrays import Dates, Flags
-from rainier_ab.market.store import Table
 from rainier_ab.market.tables import NULL_IF_WITHDRAWN
-from rainier_ab.market.window import Window
+from rainier_ab.store.tables import Table
+from rainier_ab.window import Window
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 

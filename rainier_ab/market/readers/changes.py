@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags
+from rainier_ab.market.columns import matches, paired_keys, positions
 from rainier_ab.market.draft import Draft
-from rainier_ab.market.keys import matches, paired_keys, positions
 from rainier_ab.market.readers.batch import Batch, Options, with_sources
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES, database_news
 from rainier_ab.market.readers.headings import PRICE_FIELDS
@@ -17,8 +17,8 @@ from rainier_ab.market.readers.rebase import SAME_PRICE, rebase
 from rainier_ab.market.readers.redating import withdrawals, without_early_copies
 from rainier_ab.market.readers.repeats import content_of, without_repeats
 from rainier_ab.market.readers.seams import without_seams
-from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import BOOKS, KEYS, NULL_IF_WITHDRAWN, PRICES, read_current
+from rainier_ab.store.tables import Store, Table
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Dates, Flags, Floats, Ints
-from rainier_ab.market.columns import dates
-from rainier_ab.market.keys import matches, positions
+from rainier_ab.market.columns import dates, matches, positions
 from rainier_ab.market.readers.batch import Batch, Options, with_sources
 from rainier_ab.market.readers.headings import PRICE_FIELDS
 from rainier_ab.market.readers.origins import ORIGINS
 from rainier_ab.market.readers.other_security import is_other_security, refuse_other_security
 from rainier_ab.market.readers.rebase import LARGE_SHIFT, SAME_PRICE, SMALLEST_SHIFT, by_symbol
-from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import KEYS, PRICES, SOURCES, current_rows
+from rainier_ab.store.tables import Store, Table
 
 DATABASE_PRICES = Table("database_prices", PRICES.schema, PRICES.day_column)
 REWRITTEN = 10  # The sessions that the job writes each night.

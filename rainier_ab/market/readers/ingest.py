@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.errors import RainierError, unknown
-from rainier_ab.market.backfills import declare_backfill
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.columns import distinct
+from rainier_ab.market.columns import distinct, matches
 from rainier_ab.market.draft import Draft
-from rainier_ab.market.keys import matches
+from rainier_ab.market.flow import declare_backfill
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.file_names import fold_named
 from rainier_ab.market.readers.files import read_path
@@ -27,9 +26,9 @@ from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.readers.prices import note_shut_days, refuse_unfinished
 from rainier_ab.market.readers.series import vix_among
 from rainier_ab.market.readers.storing import draft_ingest
-from rainier_ab.market.store import Store
 from rainier_ab.market.tables import FLOW, KEYS, PRICES, read_current
 from rainier_ab.progress import track
+from rainier_ab.store.tables import Store
 
 if TYPE_CHECKING:
     import pandas as pd

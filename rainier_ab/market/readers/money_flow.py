@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.columns import dates
-from rainier_ab.market.keys import row_keys
+from rainier_ab.market.columns import dates, row_keys
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.days import END_OF_DAY, read_days, read_instants
 from rainier_ab.market.readers.headings import plain

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.readers.batch import Batch
-from rainier_ab.market.store import Store
 from rainier_ab.market.tables import SERIES, current_rows
+from rainier_ab.store.tables import Store
 
 EARNINGS_DATE = "earnings_date"
 SAME_REPORT = timedelta(45)  # Half a quarter: two coming dates that are closer are one report's.

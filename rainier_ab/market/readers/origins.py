@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from rainier_ab.market.draft import Draft
 from rainier_ab.market.readers.batch import Batch, Options
-from rainier_ab.market.store import Table
+from rainier_ab.store.tables import Table
 
 # For each ingest that changed something, a row for each file or folder, and one with no path for
 # any other source. `options` is JSON.

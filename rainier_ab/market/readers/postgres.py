@@ -18,17 +18,17 @@ from psycopg2.extensions import parse_dsn
 from rainier_ab.digests import digest, digest_bytes
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.journal import write_atomically
 from rainier_ab.market.readers.batch import Batch, Options, row_schema
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.readers.numbers import is_blank
 from rainier_ab.market.readers.relations import RELATIONS, Bookmark, Relation
 from rainier_ab.market.readers.sheet import Sheet
-from rainier_ab.market.store import Store
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.tables import FLOW, PRICES
 from rainier_ab.progress import track
+from rainier_ab.store.journal import write_atomically
+from rainier_ab.store.tables import Store
 
 # The latest days are always read again, since their bars may have been unfinished.
 UNSETTLED = timedelta(2)

@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags, Floats
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.columns import dates
-from rainier_ab.market.keys import row_keys
+from rainier_ab.market.columns import dates, row_keys
 from rainier_ab.market.readers.actions import actions_beside_bars
 from rainier_ab.market.readers.adjusted import adjust
 from rainier_ab.market.readers.batch import Batch, Options, Refusal
@@ -20,7 +19,7 @@ from rainier_ab.market.readers.layouts import AS_SERIES
 from rainier_ab.market.readers.numbers import is_blank, read_numbers
 from rainier_ab.market.readers.sheet import Sheet
 from rainier_ab.market.tables import PRICES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 # Free sources are this far behind the exchange, and the closing auction takes minutes.
 SETTLING = timedelta(minutes=15)

@@ -20,9 +20,9 @@ from rainier_ab.market.readers.records import read_records
 from rainier_ab.market.readers.sheet import Sheet, read_symbol
 from rainier_ab.market.readers.texts import read_texts
 from rainier_ab.market.readers.web import WAITS, NoDataError, UnavailableError
-from rainier_ab.market.store import Store
 from rainier_ab.market.tables import BOOKS, DOCUMENTS, SOURCES
 from rainier_ab.progress import track
+from rainier_ab.store.tables import Store
 
 NEWS_DAYS = timedelta(30)  # How far back a first pull of news reaches.
 NEWS_OVERLAP = timedelta(3)

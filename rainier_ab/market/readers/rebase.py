@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Floats, Ints
-from rainier_ab.market.columns import dates
-from rainier_ab.market.keys import matches
+from rainier_ab.market.columns import dates, matches
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.headings import PRICE_FIELDS
 from rainier_ab.market.readers.other_security import (
@@ -23,7 +22,7 @@ from rainier_ab.market.readers.other_security import (
     refuse_other_security,
 )
 from rainier_ab.market.tables import KEYS, PRICES, current_rows
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 # Yahoo's adjusted closes differ by about 1e-7 from one download to the next.
 SAME_PRICE = 1e-6

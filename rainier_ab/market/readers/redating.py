@@ -12,12 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.market.columns import dates
-from rainier_ab.market.keys import matches
+from rainier_ab.market.columns import dates, matches
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.moved_earnings import moved_earnings
-from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import DOCUMENTS, KEYS, NULL_IF_WITHDRAWN, read_current
+from rainier_ab.store.tables import Store, Table
 
 # With no URL, an id or a file's name may only have been used again, for another day's text.
 LEAST_SHARE_OF_WORDS = 0.9

@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from rainier_ab.digests import digest
-from rainier_ab.market.store import Table
 from rainier_ab.market.tables import BOOKS, FLOW, PRICES, STOCKS
+from rainier_ab.store.tables import Table
 
 # The table that each is stored in, and what is fetched again as a whole when an old row changes.
 RELATIONS = {

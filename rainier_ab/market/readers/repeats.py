@@ -8,12 +8,11 @@ import pyarrow.compute as pc
 
 from rainier_ab.arrays import Ints
 from rainier_ab.errors import RainierError
-from rainier_ab.market.columns import dates
-from rainier_ab.market.keys import is_repeated, matches, positions, row_keys
+from rainier_ab.market.columns import dates, is_repeated, matches, positions, row_keys
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.rebase import rebase
-from rainier_ab.market.store import Table
 from rainier_ab.market.tables import BOOKS, KEYS, PRICES
+from rainier_ab.store.tables import Table
 
 
 def content_of(table: Table) -> list[str]:

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags, Floats
-from rainier_ab.market.columns import dates
-from rainier_ab.market.keys import is_repeated, row_keys
+from rainier_ab.market.columns import dates, is_repeated, row_keys
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES, REWRITTEN, is_as_it_came
 from rainier_ab.market.readers.rebase import (
@@ -25,9 +24,9 @@ from rainier_ab.market.readers.rebase import (
     scaled,
     volume_factor,
 )
-from rainier_ab.market.store import Store
 from rainier_ab.market.tables import KEYS, PRICES, current_rows
-from rainier_ab.market.window import Window
+from rainier_ab.store.tables import Store
+from rainier_ab.window import Window
 
 
 def without_seams(store: Store, read: pa.Table, batches: Sequence[Batch]) -> pa.Table:

@@ -15,8 +15,8 @@ from rainier_ab.arrays import Flags, Ints
 from rainier_ab.errors import RainierError
 from rainier_ab.market.readers.batch import Batch, Options, Refusal, row_schema
 from rainier_ab.market.readers.headings import HOW_TO_MAP, find_fields, mapped_headings
-from rainier_ab.market.store import Table
 from rainier_ab.market.symbols import canonical_symbol, is_symbol
+from rainier_ab.store.tables import Table
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ import pyarrow.compute as pc
 
 from rainier_ab.arrays import Dates, Flags, Ints
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.columns import dates, equals
+from rainier_ab.market.columns import dates, equals, paired_keys, row_keys
 from rainier_ab.market.draft import Draft
-from rainier_ab.market.keys import paired_keys, row_keys
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, PRICES, Action, read_current
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 
 def record_spans(

@@ -15,9 +15,9 @@ from rainier_ab.market.readers.ingested import Ingested
 from rainier_ab.market.readers.origins import record_origins
 from rainier_ab.market.readers.other_security import note_replaced, note_strays
 from rainier_ab.market.readers.spans import note_unheld_dividends, record_spans
-from rainier_ab.market.store import Table
 from rainier_ab.market.tables import PRICES, SOURCES
 from rainier_ab.progress import track
+from rainier_ab.store.tables import Table
 
 
 def draft_ingest(

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.market.priced_days import priced_days
+from rainier_ab.market.history import priced_days
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.frames import frame_sheet
 from rainier_ab.market.readers.moved_earnings import EARNINGS_DATE
@@ -20,7 +20,7 @@ from rainier_ab.market.readers.series import read_series
 from rainier_ab.market.readers.tickers import each_ticker, one_ticker
 from rainier_ab.market.readers.web import NoDataError
 from rainier_ab.market.tables import BOOKS, SERIES, SOURCES, read_current
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 OVERLAP = timedelta(10)  # Stored days that are fetched again, to see a split or a dividend.
 WARM_UP = timedelta(2 * 365)  # Before the first book, for a symbol that is new to Yahoo.

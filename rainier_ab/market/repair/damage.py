@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rainier_ab.market.keys import matches
-from rainier_ab.market.manifest import Manifest, Part
-from rainier_ab.market.store import Store, Table, read_checked
-from rainier_ab.market.window import Window
+from rainier_ab.market.columns import matches
+from rainier_ab.store.manifest import Manifest, Part
+from rainier_ab.store.tables import Store, Table, read_checked
+from rainier_ab.window import Window
 
 Entry = dict[str, Any]  # A row of the `sources` table.
 

@@ -10,14 +10,14 @@ import pyarrow as pa
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.inbox import INBOX
-from rainier_ab.market.manifest import Part
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.readers.ingest import Source, checked_options
 from rainier_ab.market.readers.origins import ORIGINS
 from rainier_ab.market.repair.damage import Damage, days_of, lost_parts
 from rainier_ab.market.repair.rebuild import DATA, Rebuild
-from rainier_ab.market.store import Store, Transaction
 from rainier_ab.market.tables import ADJUSTED_SPANS, BACKFILLS, PRICES, SOURCES
+from rainier_ab.store.manifest import Part
+from rainier_ab.store.tables import Store, Transaction
 
 # No result rests on the rows of these, so their loss stops nothing.
 BOOKKEEPING = (SOURCES, ORIGINS, DATABASE_PRICES)

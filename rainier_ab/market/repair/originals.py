@@ -23,9 +23,9 @@ from rainier_ab.market.readers.files import MAX_BYTES, SUFFIXES
 from rainier_ab.market.readers.ingest import SERVICES, Source, read_sources
 from rainier_ab.market.readers.origins import OPTIONS, ORIGINS
 from rainier_ab.market.repair.damage import Entry
-from rainier_ab.market.store import Store
 from rainier_ab.market.tables import PRICES
-from rainier_ab.market.window import Window
+from rainier_ab.store.tables import Store
+from rainier_ab.window import Window
 
 
 class Originals:

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.columns import matches, positions, row_keys
 from rainier_ab.market.draft import Draft
-from rainier_ab.market.keys import matches, positions, row_keys
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.readers.ingest import Source
@@ -21,7 +21,6 @@ from rainier_ab.market.readers.storing import draft_ingest
 from rainier_ab.market.repair.damage import Damage, Entry, days_of
 from rainier_ab.market.repair.originals import Originals
 from rainier_ab.market.repair.source_list import list_sources
-from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import (
     ACTIONS,
     ADJUSTED_SPANS,
@@ -35,6 +34,7 @@ from rainier_ab.market.tables import (
     STOCKS,
 )
 from rainier_ab.progress import track
+from rainier_ab.store.tables import Store, Table
 
 DATA = (PRICES, BOOKS, FLOW, STOCKS, SERIES, DOCUMENTS, ACTIONS)
 

@@ -7,10 +7,10 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
-from rainier_ab.market.keys import positions, row_keys
+from rainier_ab.market.columns import positions, row_keys
 from rainier_ab.market.repair.damage import Damage, Entry
-from rainier_ab.market.store import Store, Table
 from rainier_ab.market.tables import KEYS, SOURCES
+from rainier_ab.store.tables import Store, Table
 
 
 def list_sources(

@@ -4,8 +4,8 @@ from datetime import date
 
 import pyarrow as pa
 
+from rainier_ab.candidates.expressions.parser import Parser, read
 from rainier_ab.candidates.rules.market import Market
-from rainier_ab.candidates.rules.parser import Parser, read
 from rainier_ab.candidates.rules.series import SeriesMaker
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulator
@@ -14,8 +14,8 @@ from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.market.history import History, Scope
 from rainier_ab.market.tables import SERIES
-from rainier_ab.market.window import Window
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.window import Window
 
 EVERYTHING = Scope(books=False, all_symbols=True, warm_up=None, series=None)
 FIELDS = ("open", "high", "low", "close", "volume")

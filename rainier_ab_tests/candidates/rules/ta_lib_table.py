@@ -7,7 +7,7 @@ from itertools import groupby
 import talib
 from talib import abstract
 
-from rainier_ab.candidates.rules.primitives import primitive_rows
+from rainier_ab.candidates.expressions.primitives import primitive_rows
 from rainier_ab_tests.support import CHECKOUT
 
 INTRODUCTION = """# Primitives

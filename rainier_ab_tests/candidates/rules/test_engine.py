@@ -9,15 +9,15 @@ import pytest
 import talib
 
 import rainier_ab as ab
-from rainier_ab.candidates.rules.bank import Bank
+from rainier_ab.candidates.expressions.parser import Parser, read
 from rainier_ab.candidates.rules.checks import suspicions
+from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
 from rainier_ab.candidates.rules.market import Market
-from rainier_ab.candidates.rules.parser import Parser, read
 from rainier_ab.candidates.rules.series import SeriesMaker
 from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.market.history import Scope
-from rainier_ab.market.window import Window
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.window import Window
 from rainier_ab_tests.candidates.rules.charts import corpus_of, run, strategy
 
 CROSS = {
@@ -100,13 +100,13 @@ def test_a_population_equals_its_members_alone_with_any_threads_or_memory(corpus
         simulator.run(it, {name: values[name][at] for name in values})
         for at, it in enumerate(spans)
     ]
-    cramped = simulator.on(Bank(simulator.market, max_bytes=1_300_000))
+    cramped = simulator.on(IndicatorCache(simulator.market, max_bytes=1_300_000))
     with ThreadPoolExecutor(2) as pool:
         for each, threads in [(simulator, None), (simulator, pool), (cramped, None)]:
             returns, trades = each.run_population(values, simulator.span_rows(spans), threads)
             assert np.array_equal(returns, [it.returns for it in alone])
             assert trades.tolist() == [len(it.trades) for it in alone]
-    assert len(cramped.bank.grids) == 5
+    assert len(cramped.indicators.grids) == 5
 
 
 @pytest.mark.parametrize("side", ["long", "short"])

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import talib
 
+from rainier_ab.candidates.expressions.primitives import primitive_rows
 from rainier_ab.candidates.overrides import overridden
-from rainier_ab.candidates.rules.primitives import primitive_rows
 from rainier_ab.candidates.rules.type import as_candidate
 from rainier_ab.errors import RainierError
-from rainier_ab.research.strategies.strategy_file import read_strategy
+from rainier_ab.search.strategy_file import read_strategy
 from rainier_ab_tests.candidates.rules import ta_lib_table
 from rainier_ab_tests.candidates.rules.charts import corpus_of, run, sessions, strategy, values
 from rainier_ab_tests.support import CHECKOUT

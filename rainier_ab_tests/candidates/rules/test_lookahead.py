@@ -8,17 +8,17 @@ import pyarrow as pa
 import pytest
 
 from rainier_ab.candidates import lookahead
+from rainier_ab.candidates.expressions.nodes import STATE
+from rainier_ab.candidates.expressions.parser import Parser, read
+from rainier_ab.candidates.expressions.primitives import BAR_FIELDS, primitives
 from rainier_ab.candidates.lookahead import find_lookahead
 from rainier_ab.candidates.rules import series
 from rainier_ab.candidates.rules.market import Market
-from rainier_ab.candidates.rules.nodes import STATE
-from rainier_ab.candidates.rules.parser import Parser, read
-from rainier_ab.candidates.rules.primitives import BAR_FIELDS, primitives
 from rainier_ab.candidates.rules.type import as_candidate
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import SERIES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 from rainier_ab_tests.candidates.rules.charts import strategy
 
 WINDOW = Window.parse("2025-06-02..2025-12-31")

@@ -1,6 +1,6 @@
 import pytest
 
-from rainier_ab.candidates.rules.planned import PlannedTrade, trade_plans
+from rainier_ab.candidates.rules.planned_trades import PlannedTrade, trade_plans
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab_tests.candidates.rules.charts import brief, corpus_of
 

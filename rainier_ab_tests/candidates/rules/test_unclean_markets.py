@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rainier_ab.candidates.rules.checks import open_losses
-from rainier_ab.candidates.rules.planned import PlannedTrade, trade_plans
+from rainier_ab.candidates.rules.planned_trades import PlannedTrade, trade_plans
 from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.market.suspects import find_suspects
 from rainier_ab.scoring.stakes import Stakes

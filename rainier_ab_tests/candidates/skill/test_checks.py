@@ -5,10 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rainier_ab.candidates.skill.answers import Citation, Thesis, View
-from rainier_ab.candidates.skill.evidence import Evidence
-from rainier_ab.candidates.skill.figures import Section
-from rainier_ab.candidates.skill.guardrails import guardrail_faults, thesis_faults
-from rainier_ab.candidates.skill.numbers import NumberCheck
+from rainier_ab.candidates.skill.evidence import Evidence, Section
+from rainier_ab.candidates.skill.guardrails import NumberCheck, guardrail_faults, thesis_faults
 from rainier_ab.candidates.skill.retrieval import Passage
 from rainier_ab.candidates.skill.settings import Guardrails
 from rainier_ab_tests.candidates.skill.scripts import DAY, thesis, view

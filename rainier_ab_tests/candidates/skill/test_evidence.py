@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.candidates.skill.figures import Series, price_figures
+from rainier_ab.candidates.skill.evidence import Series, price_figures
 from rainier_ab.candidates.skill.settings import Macro
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import SERIES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 from rainier_ab_tests.candidates.skill.scripts import DAY, observation
 
 

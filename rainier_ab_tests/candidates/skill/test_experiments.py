@@ -7,11 +7,11 @@ import pytest
 import rainier_ab as ab
 from rainier_ab.candidates.lookahead import find_lookahead
 from rainier_ab.candidates.protocol import Candidate
-from rainier_ab.candidates.skill import figures
+from rainier_ab.candidates.skill import evidence
 from rainier_ab.candidates.skill.decisions import THESES
 from rainier_ab.candidates.skill.type import SkillType
-from rainier_ab.llm.records import read_calls
-from rainier_ab.market.window import Window
+from rainier_ab.llm.call_log import read_calls
+from rainier_ab.window import Window
 from rainier_ab_tests.candidates.skill.scripts import (
     DAY,
     add,
@@ -144,8 +144,8 @@ def test_the_type_passes_the_look_ahead_check(workspace, server):
 
 
 def test_the_look_ahead_check_would_catch_a_leak(workspace, server, monkeypatch):
-    known = figures.Series.known
-    monkeypatch.setattr(figures.Series, "known", lambda *given: known(*given[:3], date.max))
+    known = evidence.Series.known
+    monkeypatch.setattr(evidence.Series, "known", lambda *given: known(*given[:3], date.max))
     found, repeats = leaks(workspace, server)
     assert found
     assert 1 in repeats

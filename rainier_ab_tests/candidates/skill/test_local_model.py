@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from rainier_ab.candidates.skill.answers import Thesis, View
-from rainier_ab.llm.records import read_calls
+from rainier_ab.llm.call_log import read_calls
 from rainier_ab_tests.llm.stand_in import local_model_url
 
 

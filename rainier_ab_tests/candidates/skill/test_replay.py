@@ -11,8 +11,8 @@ from rainier_ab.candidates.skill.settings import Reflection
 from rainier_ab.candidates.skill.type import SkillType
 from rainier_ab.errors import RainierError
 from rainier_ab.market.bars import Bars
-from rainier_ab.market.window import Window
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.window import Window
 from rainier_ab_tests.candidates.skill.scripts import (
     DAY,
     add,

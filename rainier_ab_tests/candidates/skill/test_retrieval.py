@@ -7,9 +7,9 @@ import pytest
 from rainier_ab.candidates.skill import retrieval
 from rainier_ab.candidates.skill.retrieval import Library
 from rainier_ab.candidates.skill.settings import Retrieval
-from rainier_ab.llm.prices import estimate_tokens
-from rainier_ab.market.store import Store
+from rainier_ab.llm.call_log import estimate_tokens
 from rainier_ab.market.tables import DOCUMENTS
+from rainier_ab.store.tables import Store
 from rainier_ab_tests.candidates.skill.scripts import DAY, document
 
 

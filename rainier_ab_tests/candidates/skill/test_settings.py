@@ -9,7 +9,7 @@ from rainier_ab.candidates.overrides import overridden
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.candidates.skill.settings import Skill
 from rainier_ab.candidates.skill.type import SkillType
-from rainier_ab.trials.champion import load_champion
+from rainier_ab.experiments.champion import load_champion
 
 KIND = SkillType()
 LOCAL = {"name": "local", "base_url": "http://127.0.0.1:1/v1"}

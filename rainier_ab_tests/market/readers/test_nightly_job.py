@@ -14,7 +14,7 @@ import rainier_ab as ab
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.tables import ADJUSTED_SPANS, PRICES, SOURCES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 DAYS = Calendar().sessions(Window(date(2024, 1, 2), date(2024, 5, 31))).tolist()
 START = 30  # The database begins with a download of the sessions up to this one.

@@ -7,7 +7,7 @@ import pytest
 
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.tables import ACTIONS
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 DAYS = Calendar().sessions(Window(date(2023, 1, 3), date(2023, 12, 29)))
 

@@ -7,7 +7,7 @@ import rainier_ab as ab
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.readers.origins import ORIGINS
 from rainier_ab.market.tables import ACTIONS, PRICES, SOURCES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DAYS = [f"2024-01-{day:02}" for day in (8, 9, 10, 11, 12, 16)]

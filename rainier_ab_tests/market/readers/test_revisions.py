@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from rainier_ab.market.history import Scope
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 DAYS = [f"2024-01-{day:02}" for day in (8, 9, 10, 11, 12, 16)]
 _ = None

@@ -5,7 +5,7 @@ import pytest
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import DOCUMENTS, SERIES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
-from rainier_ab.market.backfills import read_backfills
 from rainier_ab.market.changes import changes_since
+from rainier_ab.market.flow import read_backfills
 from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 RAW = "date,close\n2024-01-08,100\n2024-01-09,100\n2024-01-10,98\n"
 DIVIDEND = "symbol,date,action,value\nAAA,2024-01-10,dividend,{}\n"

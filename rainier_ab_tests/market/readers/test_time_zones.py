@@ -11,7 +11,7 @@ from rainier_ab.market.readers.frames import frame_sheet
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.tables import BOOKS, DOCUMENTS, FLOW, SERIES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 
 # Each exchange's time zone, open and close.
 EXCHANGES = {

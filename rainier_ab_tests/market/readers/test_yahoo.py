@@ -4,7 +4,7 @@ import pytest
 import requests
 
 from rainier_ab.market.tables import ACTIONS, DOCUMENTS, SERIES
-from rainier_ab.market.window import Window
+from rainier_ab.window import Window
 from rainier_ab_tests.yahoo import FIELDS
 
 JUNE = date(2023, 6, 1)

@@ -1,1 +1,0 @@
-"""The Python API: the command line's functions, returning objects and data frames."""

@@ -1,0 +1,1 @@
+"""The expression language: its primitives, its parser and its typed trees."""

@@ -1,0 +1,212 @@
+"""An account's cash, positions and finished trades, as records that compiled code works on."""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.core.cgutils import int32_t, voidptr_t
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from rainier_ab.arrays import Floats
+from rainier_ab.compiled import step
+
+_READ, _NEAREST_CACHE, _DATA = 0, 3, 1
+Records = NDArray[np.void]
+NEVER = 1 << 62
+# What has become of a position's exit signal. A halt holds one back until it is lifted.
+STAYING, LEAVING, HELD_BACK = range(3)
+
+if TYPE_CHECKING:
+
+    def prefetch(array: Any, item: int) -> None: ...
+
+else:
+
+    @intrinsic
+    def prefetch(typing, array, item):
+        """For an item of a contiguous array. One that is past the end does no harm."""
+
+        def generate(context, builder, signature, args):
+            start = context.make_array(array)(context, builder, args[0]).data
+            address = builder.bitcast(builder.gep(start, [args[1]]), voidptr_t)
+            kind = ir.FunctionType(ir.VoidType(), [voidptr_t, *[int32_t] * 3])
+            hint = builder.module.declare_intrinsic("llvm.prefetch", [voidptr_t], kind)
+            builder.call(hint, [address, *map(int32_t, (_READ, _NEAREST_CACHE, _DATA))])
+
+        return types.void(array, types.int64), generate
+
+
+def record_type(floats: str, whole: str = "") -> np.dtype[np.void]:
+    fields = [(name, "f8") for name in floats.split()] + [(name, "i8") for name in whole.split()]
+    return np.dtype(fields, align=True)
+
+
+# With no trade, `open`, `high` and `low` are NaN, and the other two are those of the latest bar.
+BAR = record_type("open high low close average_volume")
+POSITION = record_type(
+    "sign shares price stop target trail best risk borrowed",
+    "stop_reason entered age due exit",
+)
+# Shares, negative for a short, that were paid out at `price`, and the trade that this finished.
+CLAIM = record_type("shares price", "trade")
+ACCOUNT = record_type(
+    "cash equity peak gross gains losses ordered idle",
+    "held finished wins claims payouts_done next_payout orders too_dear capped",
+)
+TRADE = record_type(
+    "shares entry_price exit_price pnl net_return risk stop target", "symbol entered exited reason"
+)
+
+
+class Reason(IntEnum):
+    SIGNAL = 0
+    STOP_LOSS = 1
+    TRAILING_STOP = 2
+    TAKE_PROFIT = 3
+    TIME = 4
+    BUY_IN = 5
+    STILL_OPEN = 6
+    STOPPED_TRADING = 7
+
+
+class Costs(NamedTuple):
+    capital: float
+    rate: float  # Of each side's value.
+    borrow: float  # Of a short's value, for each close that it is held over.
+    volume_share: float
+    is_fractional: bool
+
+
+class Book(NamedTuple):
+    account: Records  # One record.
+    positions: Records  # For each symbol.
+    # The symbols with a position, oldest first. An unsigned index needs no test for being negative.
+    held: NDArray[np.uint32]
+    trades: Records  # Empty where no one will read them.
+    payouts: Records  # As `Corpus.payouts`, of these symbols.
+    claims: Records  # For each symbol.
+    lots: Floats  # [session, symbol]: the least that can be bought. Empty if that is always 1.
+
+
+def new_book(symbols: int, trades: Records, payouts: Records, lots: Floats) -> Book:
+    positions, held = np.zeros(symbols, POSITION), np.zeros(symbols, np.uint32)
+    claims = np.zeros(symbols, CLAIM)
+    return Book(np.zeros(1, ACCOUNT), positions, held, trades, payouts, claims, lots)
+
+
+@step
+def start_flat(book: Book, costs: Costs) -> None:
+    account = book.account[0]
+    for at in range(account["held"]):
+        book.positions[book.held[at]]["shares"] = 0.0
+    for symbol in range(len(book.claims) if account["claims"] else 0):
+        book.claims[symbol]["shares"] = 0.0
+    account["cash"] = account["equity"] = account["peak"] = costs.capital
+    account["gross"] = account["gains"] = account["losses"] = 0.0
+    account["held"] = account["finished"] = account["wins"] = 0
+    account["claims"] = account["payouts_done"] = account["next_payout"] = 0
+
+
+@step
+def worth_at(position: np.void, price: float) -> float:
+    entry = position["price"]
+    each = price if position["sign"] > 0 else 2 * entry - price
+    worth: float = position["shares"] * each - position["borrowed"]
+    return worth
+
+
+@step
+def leave(book: Book, costs: Costs, symbol: int, session: int, price: float, reason: int) -> None:
+    account, position = book.account[0], book.positions[symbol]
+    proceeds = worth_at(position, price) - position["shares"] * price * costs.rate
+    if len(book.trades):
+        trade = book.trades[account["finished"]]
+        _write(trade, position, costs, proceeds, price)
+        trade["symbol"], trade["exited"], trade["reason"] = symbol, session, reason
+    gain = proceeds / _paid(position, costs) - 1
+    account["cash"] += proceeds
+    account["finished"] += 1
+    account["wins"] += gain > 0
+    account["gains"] += max(gain, 0.0)
+    account["losses"] -= min(gain, 0.0)
+    position["shares"] = 0.0
+
+
+@step
+def pay_out(book: Book, costs: Costs, session: int) -> None:
+    """Make the session's payouts on symbols that have stopped trading."""
+    account = book.account[0]
+    account["next_payout"] = NEVER
+    for payout in book.payouts[account["payouts_done"] :]:
+        if payout["session"] > session:
+            account["next_payout"] = payout["session"]
+            break
+        account["payouts_done"] += 1
+        symbol, price = payout["symbol"], payout["price"]
+        position, claim = book.positions[symbol], book.claims[symbol]
+        if claim["shares"]:
+            _pay_difference(book, costs, claim, price)
+        if position["shares"] and payout["pays_holders"] and payout["session"] == session:
+            if not payout["is_final"]:
+                claim["shares"], claim["price"] = position["sign"] * position["shares"], price
+                claim["trade"] = account["finished"]
+                account["claims"] += 1
+            leave(book, costs, symbol, session, price, Reason.STOPPED_TRADING.value)
+            _forget(book, symbol)
+
+
+@step
+def _pay_difference(book: Book, costs: Costs, claim: np.void, price: float) -> None:
+    """It may leave the cash in debit."""
+    account, shares = book.account[0], claim["shares"]
+    difference = (shares - abs(shares) * costs.rate) * (price - claim["price"])
+    account["cash"] += difference
+    account["claims"] -= 1
+    claim["shares"] = 0.0
+    if len(book.trades):
+        trade = book.trades[claim["trade"]]
+        trade["exit_price"], trade["pnl"] = price, trade["pnl"] + difference
+        trade["net_return"] = trade["pnl"] / (abs(shares) * trade["entry_price"] * (1 + costs.rate))
+
+
+@step
+def _forget(book: Book, symbol: int) -> None:
+    account, kept = book.account[0], 0
+    for at in range(account["held"]):
+        book.held[kept] = book.held[at]
+        kept += book.held[at] != symbol
+    account["held"] = kept
+
+
+@step
+def list_open_positions(book: Book, costs: Costs, bars: Records, session: int) -> int:
+    """Add what is still held to the trades, at the last close, and count them all."""
+    account = book.account[0]
+    for at in range(account["held"]):
+        symbol = book.held[at]
+        position, price = book.positions[symbol], bars[symbol]["close"]
+        trade = book.trades[account["finished"] + at]
+        _write(trade, position, costs, worth_at(position, price), price)
+        trade["symbol"], trade["exited"], trade["reason"] = symbol, session, Reason.STILL_OPEN.value
+    count: int = account["finished"] + account["held"]
+    return count
+
+
+@step
+def _paid(position: np.void, costs: Costs) -> float:
+    paid: float = position["shares"] * position["price"] * (1 + costs.rate)
+    return paid
+
+
+@step
+def _write(trade: np.void, position: np.void, costs: Costs, proceeds: float, price: float) -> None:
+    paid = _paid(position, costs)
+    trade["shares"] = position["sign"] * position["shares"]
+    trade["entered"], trade["entry_price"] = position["entered"], position["price"]
+    trade["exit_price"], trade["risk"] = price, position["risk"] * position["shares"]
+    trade["stop"] = position["sign"] * position["stop"]
+    trade["target"] = position["sign"] * position["target"]
+    trade["pnl"], trade["net_return"] = proceeds - paid, proceeds / paid - 1

@@ -1,0 +1,85 @@
+"""The grids that the engine reads, kept by their parameters' values within a bound on memory."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rainier_ab.arrays import Floats, Ints
+from rainier_ab.candidates.expressions.nodes import Node
+from rainier_ab.candidates.rules.market import Market
+from rainier_ab.candidates.rules.series import SeriesMaker, undefined
+
+MAX_BYTES = 320 << 20
+MAX_GRIDS = 1 << 12
+Key = bytes  # The values of a grid's parameters.
+
+
+class IndicatorCache:
+    """Only one thread at a time may ask for slots, and they last until it next does."""
+
+    def __init__(self, market: Market, max_bytes: int = MAX_BYTES) -> None:
+        self.market = market
+        self.maker = SeriesMaker(market)
+        self._width = (len(market.corpus.sessions) + 1) * len(market.symbols)
+        self._allot(min(MAX_GRIDS, max_bytes // (8 * self._width)))
+
+    def slots(
+        self, columns: Sequence[Node], values: Mapping[str, Floats], members: int
+    ) -> Ints | None:
+        """[member, column]: rows of `grids`. None if they do not all fit at once."""
+        if len(columns) > len(self.grids):
+            self._allot(len(columns))
+        keys = {node: _keys(node, values) for node in columns}
+        wanted = {node: set(own) for node, own in keys.items()}
+        if sum(map(len, wanted.values())) > len(self.grids):
+            return None
+        table = np.empty((members, len(columns)), np.int64)
+        for at, node in enumerate(columns):
+            slots = self._slots.setdefault(node, {})
+            for key in wanted[node].difference(slots):
+                slots[key] = self._add(node, key, wanted)
+            table[:, at] = np.fromiter(map(slots.__getitem__, keys[node]), np.int64)
+        return table
+
+    def make_room(self) -> None:
+        """Forget everything if it takes much memory, before other work that does."""
+        if len(self._owners) * self._width * 8 > MAX_BYTES // 4:
+            self._allot(len(self.grids))
+
+    def _allot(self, capacity: int) -> None:
+        # Pages that are never written take no memory.
+        self.grids = np.empty((capacity, self._width))
+        self._slots: dict[Node, dict[Key, int]] = {}
+        self._owners: deque[tuple[Node, Key]] = deque()
+
+    def _add(self, node: Node, key: Key, wanted: Mapping[Node, set[Key]]) -> int:
+        values = dict(zip(node.params, np.frombuffer(key).tolist(), strict=True))
+        series = self.maker.series(node, values)
+        slot = len(self._owners) if len(self._owners) < len(self.grids) else self._evict(wanted)
+        self._owners.append((node, key))
+        grid = self.grids[slot].reshape(-1, len(self.market.symbols))
+        grid[0] = undefined(node)
+        self.market.grid_of(series, undefined(node), out=grid[1:])
+        return slot
+
+    def _evict(self, wanted: Mapping[Node, set[Key]]) -> int:
+        """Free the slot that has gone longest without being wanted."""
+        while self._owners[0][1] in wanted.get(self._owners[0][0], ()):
+            self._owners.rotate(-1)
+        node, key = self._owners.popleft()
+        return self._slots[node].pop(key)
+
+
+def _keys(node: Node, values: Mapping[str, Floats]) -> list[Key]:
+    """One for each member, or one for all."""
+    if not node.params:
+        return [b""]
+    return row_keys(np.array([values[name] for name in node.params], np.float64).T)
+
+
+def row_keys(rows: Floats) -> list[bytes]:
+    """Each row's bytes, which are quicker to make and to look up than a tuple."""
+    rows = np.ascontiguousarray(rows)
+    keys: list[bytes] = rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0].tolist()
+    return keys

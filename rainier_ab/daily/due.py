@@ -1,0 +1,76 @@
+"""Which of an experiment's days need computing, when it is new or when the data changes."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from rainier_ab.daily.outcome_table import LONGEST_HOLD
+from rainier_ab.daily.outcomes import outcome_days
+from rainier_ab.digests import digest
+from rainier_ab.experiments.plan import Plan
+from rainier_ab.experiments.scoring_version import evaluator_sha
+from rainier_ab.experiments.seals import Seals
+from rainier_ab.forward.decisions import final_decisions
+from rainier_ab.market.changes import Changes
+from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
+
+# Past this many outcomes, an experiment is a large grid, and gets them for one day only.
+MOST_OUTCOMES = 20_000
+
+
+@dataclass(frozen=True)
+class Due:
+    outcomes: Window | None
+    scorecards: list[date]
+
+
+def fingerprint(workspace: Workspace, plan: Plan) -> str:
+    """Changes when the experiment's results would, on the same data."""
+    experiment, seals = plan.experiment, Seals(workspace, plan)
+    keys, rewards = map(experiment.key, experiment.candidates), experiment.objective.rewards
+    shown = sorted(seals.days), seals.look
+    return digest(sorted(keys), plan.design.hash, list(rewards), evaluator_sha(experiment), shown)
+
+
+def due_when_new(workspace: Workspace, plan: Plan, is_watch: bool) -> Due:
+    """Outcomes for every day, and scorecards for the last day of train and of the shadow."""
+    days, trained = outcome_days(workspace, plan), plan.train.window.last
+    shadow = _shadow_days(workspace, plan, days.first)
+    if is_watch:
+        return Due(Window(shadow[0], shadow[-1]) if shadow else None, shadow[-1:])
+    if _is_large(workspace, plan, days):
+        days = Window(trained, trained)
+    return Due(days, [trained, *shadow[-1:]])
+
+
+def due_after(workspace: Workspace, plan: Plan, is_watch: bool, changes: Changes) -> Due:
+    """All that may depend on the changed days: later days, and holds that reach into them."""
+    available, trained = outcome_days(workspace, plan), plan.train.window.last
+    first = changes.days.first
+    if changes.prices:
+        first = min(first, workspace.calendar.shift(changes.prices.first, -LONGEST_HOLD))
+    first = max(first, available.first)
+    if is_watch:
+        first = min(_shadow_days(workspace, plan, first), default=date.max)
+    if first > available.last:
+        return Due(None, [])
+    days = Window(
+        workspace.calendar.sessions(Window(first, available.last))[0].item(), available.last
+    )
+    shadow = _shadow_days(workspace, plan, changes.days.first)
+    if _is_large(workspace, plan, days):
+        days, shadow = Window(days.last, days.last), shadow[-1:]
+    is_train_changed = changes.days.first <= trained and not is_watch
+    return Due(days, [trained] * is_train_changed + shadow)
+
+
+def _shadow_days(workspace: Workspace, plan: Plan, since: date) -> list[date]:
+    experiment, last = plan.experiment, outcome_days(workspace, plan).last
+    decisions = final_decisions(workspace.store, experiment.id)
+    start = min(decisions[experiment.key(experiment.champion.candidate)], default=last)
+    days: list[date] = workspace.calendar.sessions(Window(max(start, since), last)).tolist()
+    return [day for day in days if day > plan.last_day]
+
+
+def _is_large(workspace: Workspace, plan: Plan, days: Window) -> bool:
+    return len(workspace.calendar.sessions(days)) * len(plan.experiment.candidates) > MOST_OUTCOMES

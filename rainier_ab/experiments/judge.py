@@ -1,0 +1,209 @@
+"""Judging an experiment on its holdout: the verdicts, and the statistics reported beside them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from pydantic import BaseModel
+
+from rainier_ab.arrays import Floats
+from rainier_ab.experiments.bar import Bar
+from rainier_ab.experiments.catalog import require_open
+from rainier_ab.experiments.evaluator import Evaluator
+from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.ledger import Ledger
+from rainier_ab.experiments.looks import Look, NoLook, look_taken
+from rainier_ab.experiments.opening import complete_holdout, open_holdout
+from rainier_ab.experiments.plan import Period, plan_experiment
+from rainier_ab.experiments.registry import verdict_rows
+from rainier_ab.experiments.run import RunResult, Scored, TrainRun, record, score_train
+from rainier_ab.experiments.run_card import card_path, read_card
+from rainier_ab.experiments.significance_tests import FinalistTest, PooledTest, Test, differences
+from rainier_ab.experiments.verdict import SEED, Verdict
+from rainier_ab.experiments.warnings import run_warnings
+from rainier_ab.experiments.withholding import (
+    TOLERATED_IN_HISTORY,
+    decide_both_ways,
+    unless_unpriced,
+)
+from rainier_ab.progress import track
+from rainier_ab.promotion.eligibility import promotion_eligibility
+from rainier_ab.scoring import overfitting
+from rainier_ab.scoring.pairs import Pair, daily_difference
+from rainier_ab.scoring.significance import resample_gain
+from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class SelectionStatistics:
+    """Of choosing among all the candidates on train."""
+
+    overfitting_probability: float | None
+    spa_p_value: float | None
+    cross_validation: overfitting.CrossValidation | None
+
+
+@dataclass(frozen=True)
+class PairStatistics:
+    """Of one challenger beside the champion. Alpha is annual, and against the benchmark."""
+
+    gain_interval: tuple[float, float] | None
+    effective_days: float | None
+    basket_overlap: float | None
+    alpha: float | None
+    beta: float | None
+    champion_alpha: float | None
+    champion_beta: float | None
+
+
+def selection_statistics(
+    experiment: Experiment, returns: Floats, sessions_a_year: int
+) -> SelectionStatistics:
+    """`returns` is [candidate, day], with the champion first."""
+    primary, embargo = experiment.objective.primary.name, experiment.spec.window.embargo_days
+    differences = np.array([daily_difference(primary, returns[0], each) for each in returns[1:]])
+    return SelectionStatistics(
+        overfitting.overfitting_probability(returns),
+        overfitting.superior_predictive_ability(differences, SEED),
+        overfitting.purged_cross_validation(returns, embargo, sessions_a_year),
+    )
+
+
+def pair_statistics(experiment: Experiment, pair: Pair) -> PairStatistics:
+    primary, horizon = experiment.objective.primary, experiment.spec.horizon
+    champion, challenger = (side.equity.returns for side in pair.sides)
+    resampled = resample_gain(pair, primary, horizon, SEED)
+    return PairStatistics(
+        resampled.interval if resampled else None,
+        overfitting.effective_days(daily_difference(primary.name, champion, challenger), horizon),
+        pair.overlap,
+        *_alpha_and_beta(pair, challenger),
+        *_alpha_and_beta(pair, champion),
+    )
+
+
+def _alpha_and_beta(pair: Pair, returns: Floats) -> tuple[float | None, float | None]:
+    if (market := pair.market) is None or len(market) < 3 or not np.ptp(market):
+        return None, None
+    beta, daily_alpha = np.polyfit(market, returns, 1)
+    return float(daily_alpha) * pair.champion.equity.sessions_a_year, float(beta)
+
+
+Statistics = dict[str, SelectionStatistics | PairStatistics]
+
+
+class Judgement(BaseModel, frozen=True):
+    """What a look found. The statistics of a pair are those of the leading challenger."""
+
+    look: Look
+    verdicts: list[Verdict]
+    leader: str
+    corpora: dict[str, str]  # The corpus hash of each window that the verdicts rest on.
+    selection: SelectionStatistics
+    pair: PairStatistics
+
+
+@dataclass(frozen=True)
+class JudgeResult(RunResult):
+    """With no usable holdout, the scorecards are those of train and there are no statistics."""
+
+    verdicts: list[Verdict]
+    statistics: Statistics
+
+    def __repr__(self) -> str:
+        best = min(self.verdicts, key=lambda verdict: verdict.standing)
+        return f"{best.candidate_id}: {best.verdict}. {best.reason}\n{super().__repr__()}"
+
+
+def judge_experiment(workspace: Workspace, experiment: Experiment) -> JudgeResult:
+    require_open(experiment)
+    plan = plan_experiment(workspace, experiment)
+    days = complete_holdout(workspace, plan)
+    taken = look_taken(Ledger(workspace.store), plan)
+    trained = score_train(workspace, plan)
+    holdout = holdout_evaluator(workspace, trained.evaluator, taken.window if taken else days)
+    look = taken or open_holdout(workspace, trained, holdout.corpus)
+    if isinstance(look, NoLook):
+        verdicts = [
+            Verdict(each.id, "inconclusive", look.reason) for each in experiment.challengers
+        ]
+        return JudgeResult(**vars(trained.result), verdicts=verdicts, statistics={})
+    if look.window != holdout.period.window:
+        holdout = holdout_evaluator(workspace, trained.evaluator, look.window)
+
+    result, judgement = record_look(workspace, trained, look, holdout)
+    if any(verdict.verdict == "promote" for verdict in judgement.verdicts):
+        leader = experiment.candidate(judgement.leader)
+        if obstacle := promotion_eligibility(workspace, experiment, leader).obstacle:
+            result.warnings.append(f"`promote` will refuse. {obstacle}")
+    statistics: Statistics = {"selection": judgement.selection, "pair": judgement.pair}
+    return JudgeResult(**vars(result), verdicts=judgement.verdicts, statistics=statistics)
+
+
+def holdout_evaluator(workspace: Workspace, train: Evaluator, days: Window) -> Evaluator:
+    """On the same revision of the data as train."""
+    period = Period("holdout", days)
+    return Evaluator.open(workspace, train.experiment, period, train.corpus.revision)
+
+
+def record_look(
+    workspace: Workspace, trained: TrainRun, look: Look, holdout: Evaluator
+) -> tuple[RunResult, Judgement]:
+    """Score and judge a look that is already in the ledger."""
+    plan, experiment = trained.plan, trained.plan.experiment
+    cards = holdout.score(look.tested(experiment))
+    warnings = [*look.notes, *run_warnings(workspace, holdout, cards)]
+    scored = Scored(holdout, cards, warnings, basis=trained.result.run_id)
+    # The same run has the same judgement, and its resampling is most of a small report's time.
+    if card_path(workspace, run_id := scored.run_id(plan)).exists():
+        judgement = Judgement.model_validate(read_card(workspace, run_id).judgement)
+    else:
+        judgement = weigh(look, trained.evaluator, holdout)
+    rows = partial(verdict_rows, experiment, cards[0], judgement.verdicts, judgement.corpora)
+    stored = judgement.model_dump(mode="json") | {"train_run": trained.result.run_id}
+    return record(workspace, plan, scored, stored, rows), judgement
+
+
+def weigh(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
+    experiment, objective = train.experiment, train.experiment.objective
+    usual = {name: reward(train.champion) for name, reward in objective.deciding.items()}
+    bar = Bar(objective, experiment.spec.gate, usual)
+    periods = [holdout] if look.finalist else [train, holdout]
+    test = _test(look, experiment, periods)
+    verdicts = {
+        each.id: unless_unpriced(
+            decide_both_ways(bar, each, periods, test), holdout, each, TOLERATED_IN_HISTORY
+        )
+        for each in track(look.tested(experiment), "Judging")
+    }
+    leader = min(verdicts.values(), key=lambda verdict: verdict.standing).candidate_id
+    hidden = f"{leader} was the finalist on train, so this one's holdout figures stay hidden."
+    returns = np.array(
+        [train.outcomes(each).equity.returns for each in track(experiment.candidates, "Statistics")]
+    )
+    return Judgement(
+        look=look,
+        verdicts=[
+            verdicts.get(each.id) or Verdict(each.id, "inconclusive", hidden)
+            for each in experiment.challengers
+        ],
+        leader=leader,
+        corpora={str(each.period.window): each.corpus.hash for each in (train, holdout)},
+        selection=selection_statistics(experiment, returns, train.corpus.calendar.sessions_a_year),
+        pair=pair_statistics(experiment, holdout.pair(experiment.candidate(leader))),
+    )
+
+
+def _test(look: Look, experiment: Experiment, periods: list[Evaluator]) -> Test:
+    primary, gate = experiment.objective.primary, experiment.spec.gate
+    if look.finalist:
+        return FinalistTest(primary, gate, look.level, experiment.spec.horizon)
+    champion = experiment.champion.candidate
+    model = champion.type.settings_model
+    rivals = [replace(champion, settings=model.model_validate(s)) for s in look.family.values()]
+    family = [
+        differences(primary, gate, [period.pair(rival) for period in periods])
+        for rival in track(rivals, "Pooling")
+    ]
+    return PooledTest(primary, gate, look.level, family)

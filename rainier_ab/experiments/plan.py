@@ -1,0 +1,226 @@
+"""An experiment placed on the calendar: its train window, its holdout and the embargo between."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+
+from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.candidates.warm_up import first_working, last_working
+from rainier_ab.errors import RainierError
+from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.ledger import Design, Entry, Ledger, append_entries, entry_row
+from rainier_ab.market.calendar import Calendar
+from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.history import Scope
+from rainier_ab.market.tables import BOOKS, PRICES
+from rainier_ab.scoring.scorecard import Stage
+from rainier_ab.scoring.windows import Span, days_of
+from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
+
+DEFAULT_HOLDOUT_SESSIONS = 63
+MIN_SELECTING_SESSIONS = 2
+
+
+@dataclass(frozen=True)
+class Period:
+    """A window to score, whose final `embargo` sessions select nothing."""
+
+    stage: Stage
+    window: Window
+    embargo: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Windows here start and end on sessions."""
+
+    experiment: Experiment
+    train: Period
+    holdout: Window | None
+
+    @property
+    def last_day(self) -> date:
+        """Only later days can be the shadow's evidence."""
+        return (self.holdout or self.train.window).last
+
+    @cached_property
+    def design(self) -> Design:
+        experiment, champion = self.experiment, self.experiment.champion.candidate
+        days = {"train": str(self.train.window), "embargo": self.train.embargo}
+        return Design(
+            candidate_type=champion.type.name,
+            layer=experiment.whole_layers,
+            champion=champion.hash,
+            champion_settings=champion.stated,
+            challengers={each.hash: each.stated for each in experiment.challengers},
+            terms=experiment.scoring_rules | days,
+            bar=experiment.bar_rules
+            | {"holdout": str(self.holdout), "tuned": experiment.spec.tuned},
+        )
+
+
+def plan_experiment(workspace: Workspace, experiment: Experiment, pin: bool = True) -> Plan:
+    """Resolve the windows against the stored data.
+
+    With no windows in the spec, train starts when the champion can work, and the holdout is the
+    last 63 sessions. `pin` keeps them there.
+    """
+    stated, calendar = experiment.spec.window, workspace.calendar
+    available = scoreable_days(workspace, experiment.scope)
+    if stated.train:
+        train, holdout = stated.train, stated.holdout
+    else:
+        train, holdout = _default_windows(workspace, experiment, available, pin)
+    plan = place(experiment, calendar, train, holdout)
+    if plan.train.window.first < available.first or plan.train.window.last > available.last:
+        raise experiment.document.error(
+            ("window", "train"),
+            f"train ({train}) reaches outside the data, which can be scored over {available}. "
+            "Change the window, or ingest the missing days.",
+        )
+    return plan
+
+
+def place(
+    experiment: Experiment, calendar: Calendar, train: Window, holdout: Window | None
+) -> Plan:
+    """The plan for given windows. The embargo counts back from the holdout's first session."""
+    spec = experiment.spec
+    train = _on_sessions(experiment, calendar, train, "train")
+    embargo = 0
+    if holdout:
+        holdout = _on_sessions(experiment, calendar, holdout, "holdout")
+        between = len(calendar.sessions(Window(train.last, holdout.first))) - 2
+        embargo = max(0, spec.window.embargo_days - between)
+    length, idle = len(calendar.sessions(train)), max(embargo, spec.horizon)
+    if length - idle < MIN_SELECTING_SESSIONS:
+        raise experiment.document.error(
+            ("window", "train"),
+            f"train ({train}) has {length} sessions, and its last {idle} select nothing because "
+            "of the horizon and embargo. Make it longer.",
+        )
+    return Plan(experiment, Period("train", train, embargo), holdout)
+
+
+def scoreable_days(workspace: Workspace, scope: Scope) -> Window:
+    """From the first day with all that `scope` needs, to the last day with prices."""
+    prices = workspace.store.extent(PRICES)
+    books = workspace.store.extent(BOOKS) if scope.books else prices
+    if prices is None or books is None:
+        missing = "money-flow books" if prices else "prices"
+        raise RainierError(f"No {missing} are stored. Add them with `rainier-ab ingest SOURCE`.")
+    if not prices.overlaps(books):
+        raise RainierError(f"The prices ({prices}) and books ({books}) share no day. Ingest more.")
+    return Window(max(prices.first, books.first), prices.last)
+
+
+def default_holdout(workspace: Workspace, scope: Scope) -> Window:
+    """The last 63 sessions with all that `scope` needs: what a spec with no window would seal."""
+    last, calendar = scoreable_days(workspace, scope).last, workspace.calendar
+    if scope.books and (books := workspace.store.extent(BOOKS)):
+        last = min(last, books.last)
+    after = last + timedelta(1)
+    return Window(calendar.shift(after, -DEFAULT_HOLDOUT_SESSIONS), calendar.shift(after, -1))
+
+
+def default_days(candidate: Candidate, corpus: Corpus) -> Window | None:
+    """The part of the corpus's window that is scored by default: without the candidate's warm-up.
+
+    Every command's default window comes from here. None if the candidate can work on no day.
+    """
+    first, last = first_working(candidate, corpus), last_working(candidate, corpus)
+    return None if first is None or last < first else days_of(corpus, Span(first, last))
+
+
+def find_default_days(workspace: Workspace, candidate: Candidate, within: Window) -> Window | None:
+    """This reads nothing dated after `within`."""
+    scope = candidate.type.scope([candidate.settings])
+    return default_days(candidate, workspace.corpus(within, scope))
+
+
+def _on_sessions(experiment: Experiment, calendar: Calendar, window: Window, name: str) -> Window:
+    sessions = calendar.sessions(window)
+    if not len(sessions):
+        message = f"the market was shut on every day of {name} ({window}). Check the dates."
+        raise experiment.document.error(("window", name), message)
+    return Window(sessions[0].item(), sessions[-1].item())
+
+
+def _default_windows(
+    workspace: Workspace, experiment: Experiment, available: Window, pin: bool
+) -> tuple[Window, Window]:
+    """A pinned holdout never moves. Train is placed anew for another champion, unless judged."""
+    store, champion = workspace.store, experiment.champion.candidate
+    with store.transaction() as transaction:
+        ledger = Ledger(store)
+        pins = {entry.experiment_id: entry for entry in ledger.of("pin")}
+        if pinned := pins.get(experiment.id):
+            train, holdout = Window.parse(pinned.facts["train"]), pinned.window
+            # A pin that names no champion is from a release that scored the warm-up.
+            if pinned.facts.get("champion") == champion.hash or _is_bound(
+                ledger, place(experiment, workspace.calendar, train, holdout)
+            ):
+                return train, holdout
+            within = Window.parse(pinned.facts.get("within", str(train)))
+            train = _default_train(workspace, experiment, within) or train
+        else:
+            holdout = default_holdout(workspace, experiment.scope)
+            within = Window(available.first, workspace.calendar.shift(holdout.first, -1))
+            found = _judged_train(ledger, pins, experiment, holdout)
+            if not (found := found or _default_train(workspace, experiment, within)):
+                stored = len(workspace.calendar.sessions(Window(within.first, holdout.last)))
+                raise experiment.document.error(("window",), _too_little(experiment, stored))
+            train = found
+        if pin:
+            facts = {"train": str(train), "champion": champion.hash, "within": str(within)}
+            entry = entry_row("pin", experiment.id, json.dumps(facts), None, "holdout", holdout)
+            append_entries(transaction, entry)
+    return train, holdout
+
+
+def _default_train(workspace: Workspace, experiment: Experiment, within: Window) -> Window | None:
+    """None if too few sessions are left."""
+    if within.last <= within.first:
+        return None
+    train = find_default_days(workspace, experiment.champion.candidate, within)
+    needed = experiment.spec.window.embargo_days + MIN_SELECTING_SESSIONS
+    return train if train and len(workspace.calendar.sessions(train)) >= needed else None
+
+
+def _too_little(experiment: Experiment, stored: int) -> str:
+    taken = DEFAULT_HOLDOUT_SESSIONS + experiment.spec.window.embargo_days
+    warming = "Before those, the champion is still warming up, or lacks what it reads. "
+    return (
+        f"too little history: {stored} sessions are stored, and the default holdout and embargo "
+        f"take {taken}. {warming if stored >= taken + MIN_SELECTING_SESSIONS else ''}Ingest more, "
+        "or give the spec a `window`."
+    )
+
+
+def _is_bound(ledger: Ledger, plan: Plan) -> bool:
+    """Whether its holdout's days were shown. A changed design could then make no use of them."""
+    shown = [*ledger.bearing_on(plan.design), *_looks_at(ledger, plan.experiment)]
+    return any(plan.holdout and entry.window.overlaps(plan.holdout) for entry in shown)
+
+
+def _judged_train(
+    ledger: Ledger, pins: Mapping[str, Entry], experiment: Experiment, holdout: Window
+) -> Window | None:
+    """The default train of these candidates under another name, so that the look is the same."""
+    for look in _looks_at(ledger, experiment):
+        if (pinned := pins.get(look.experiment_id)) and pinned.window == holdout:
+            return Window.parse(pinned.facts["train"])
+    return None
+
+
+def _looks_at(ledger: Ledger, experiment: Experiment) -> list[Entry]:
+    champion, hashes = experiment.champion.candidate.hash, {c.hash for c in experiment.challengers}
+    return [
+        look
+        for look in ledger.of("look")
+        if (design := ledger.design_of(look)).champion == champion
+        and hashes & design.challengers.keys()
+    ]

@@ -1,0 +1,244 @@
+"""Scoring an experiment on train, and recording any run in the registry and on its run card."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.digests import digest
+from rainier_ab.errors import RainierError
+from rainier_ab.experiments.bar import choose_finalist
+from rainier_ab.experiments.catalog import require_open
+from rainier_ab.experiments.evaluator import Evaluator
+from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.ledger import Ledger, enter_reveal
+from rainier_ab.experiments.looks import NoLook, look_taken, plan_look
+from rainier_ab.experiments.plan import Plan, plan_experiment
+from rainier_ab.experiments.registry import Row, append_rows, find_rows, score_rows
+from rainier_ab.experiments.run_card import RunCard, card_path, library_versions, market_settings
+from rainier_ab.experiments.scoring_version import SCORING_VERSION
+from rainier_ab.experiments.verdict import SEED
+from rainier_ab.experiments.warnings import run_warnings
+from rainier_ab.experiments.withholding import why_no_finalist
+from rainier_ab.scoring.outcomes import Outcomes
+from rainier_ab.scoring.overfitting import deflated_sharpe, expected_best_sharpe
+from rainier_ab.scoring.scorecard import Benchmark, Scorecard
+from rainier_ab.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Scored:
+    """An evaluator's scorecards, the champion's first."""
+
+    evaluator: Evaluator
+    scorecards: Sequence[Scorecard]
+    warnings: Sequence[str]
+    # What else its verdicts rest on, so that a change to that makes another run.
+    basis: str | None = None
+
+    def run_id(self, plan: Plan) -> str:
+        evaluator, experiment = self.evaluator, plan.experiment
+        keys = [experiment.key(candidate) for candidate in experiment.candidates]
+        results = [
+            (card.candidate_key, card.returns_hash, list(card.rewards)) for card in self.scorecards
+        ]
+        conditions = evaluator.period.stage, evaluator.corpus.hash, evaluator.sha, self.basis
+        return digest(plan.design.hash, conditions, keys, results)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    experiment_id: str
+    run_id: str
+    corpus_hash: str
+    primary: str
+    n_trials: int
+    scorecards: list[Scorecard]
+    warnings: list[str]
+    benchmark: Benchmark | None
+
+    def __repr__(self) -> str:
+        first = self.scorecards[0]
+        heading = f"{self.experiment_id}: {first.stage} {first.window}, run {self.run_id}"
+        warnings = (f"warning: {warning}" for warning in self.warnings)
+        return "\n".join([heading, repr(self.to_frame().round(4)), *warnings])
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each candidate, and one column for each reward.
+
+        Where suspect moves matter, a last column has the primary reward without them.
+        """
+        rows = [
+            {"candidate_id": card.candidate_id, "n_selection_days": card.n_selection_days}
+            | card.rewards
+            | {"deflated_sharpe": card.deflated_sharpe}
+            | card.extra_figures
+            for card in self.scorecards
+        ]
+        if any(card.rests_on_suspects for card in self.scorecards):
+            for row, card in zip(rows, self.scorecards, strict=True):
+                row[f"{self.primary}_without_suspects"] = card.rewards_without_suspects[
+                    self.primary
+                ]
+        return pd.DataFrame(rows).set_index("candidate_id")
+
+
+def record(
+    workspace: Workspace,
+    plan: Plan,
+    scored: Scored,
+    judgement: dict[str, Any] | None = None,
+    further_rows: Callable[[str], list[Row]] = lambda run_id: [],
+) -> RunResult:
+    """Append whatever is new to the registry, and write the run card, all or nothing.
+
+    The period must already be in the ledger. `further_rows` is given the run's id.
+    """
+    store, experiment, first = workspace.store, plan.experiment, scored.scorecards[0]
+    run_id, evaluator = scored.run_id(plan), scored.evaluator
+    with store.transaction() as transaction:
+        n_trials = Ledger(store).trial_count()
+        by_luck = expected_best_sharpe(n_trials, _sharpe_variance(workspace, scored.scorecards))
+        cards = deflate(scored.scorecards, by_luck)
+        rows = score_rows(experiment, cards, run_id=run_id, n_trials=n_trials)
+        append_rows(store, transaction, rows + further_rows(run_id))
+        if not card_path(workspace, run_id).exists():
+            card = RunCard.model_construct(
+                run_id=run_id,
+                created_at=datetime.now(UTC),
+                experiment_id=experiment.id,
+                stage=first.stage,
+                window=first.window,
+                embargo=evaluator.period.embargo,
+                train=str(plan.train.window),
+                holdout=str(plan.holdout) if plan.holdout else None,
+                spec=experiment.spec.model_dump(mode="json"),
+                champion_file=experiment.champion.name,
+                champion=experiment.champion.content,
+                challenger_files={name: it.content for name, it in experiment.files.items()},
+                workspace=market_settings(workspace),
+                design=plan.design.hash,
+                corpus_hash=first.corpus_hash,
+                data_revision=evaluator.corpus.revision,
+                evaluator_sha=first.evaluator_sha,
+                scoring_version=SCORING_VERSION,
+                versions=library_versions(),
+                seeds={"statistics": SEED},
+                n_trials=n_trials,
+                best_sharpe_by_luck=by_luck,
+                warnings=list(scored.warnings),
+                scorecards=cards,
+                benchmark=evaluator.benchmark,
+                judgement=judgement,
+            )
+            transaction.write_file(card_path(workspace, run_id), card.model_dump_json().encode())
+    return RunResult(
+        experiment_id=experiment.id,
+        run_id=run_id,
+        corpus_hash=first.corpus_hash,
+        primary=experiment.objective.primary.name,
+        n_trials=n_trials,
+        scorecards=cards,
+        warnings=list(scored.warnings),
+        benchmark=evaluator.benchmark,
+    )
+
+
+def deflate(cards: Sequence[Scorecard], best_by_luck: float) -> list[Scorecard]:
+    return [
+        replace(card, deflated_sharpe=deflated_sharpe(card.moments, best_by_luck))
+        if card.moments
+        else card
+        for card in cards
+    ]
+
+
+def _sharpe_variance(workspace: Workspace, cards: Sequence[Scorecard]) -> float:
+    """Over the distinct settings scored on this corpus. Others' windows may hold sealed days.
+
+    It is the greatest that it has been, or trying near-copies would raise every deflated ratio.
+    """
+    columns = ["kind", "revision", "settings_hash", "daily_sharpe"]
+    rows = find_rows(workspace.store, columns, corpus_hash=cards[0].corpus_hash)
+    scored = (row for row in rows if row["kind"] in ("score", "research"))
+    batches = [
+        {row["settings_hash"]: row["daily_sharpe"] for row in batch}
+        for _, batch in groupby(scored, lambda row: row["revision"])
+    ]
+    ours = {it.candidate_key.rpartition("@")[2]: it.moments and it.moments.sharpe for it in cards}
+    sharpes, greatest = dict[str, float](), 0.0
+    for batch in [*batches, ours]:
+        sharpes |= {settings: it for settings, it in batch.items() if it is not None}
+        if len(sharpes) > 1:
+            greatest = max(greatest, float(np.var(list(sharpes.values()), ddof=1)))
+    return greatest
+
+
+@dataclass(frozen=True)
+class TrainRun:
+    """A recorded run on train, with its evaluator, so that later steps need not load it again."""
+
+    plan: Plan
+    evaluator: Evaluator
+    result: RunResult
+
+    @cached_property
+    def finalist(self) -> Candidate:
+        experiment = self.plan.experiment
+        return experiment.candidate(choose_finalist(experiment.objective, self.result.scorecards))
+
+    @cached_property
+    def why_no_finalist(self) -> str | None:
+        return why_no_finalist(self.evaluator, self.result.scorecards)
+
+
+def run_experiment(workspace: Workspace, experiment: Experiment) -> RunResult:
+    require_open(experiment)
+    trained = score_train(workspace, plan_experiment(workspace, experiment))
+    warnings = [*trained.result.warnings, *_holdout_warnings(workspace, trained)]
+    return replace(trained.result, warnings=warnings)
+
+
+def score_train(workspace: Workspace, plan: Plan) -> TrainRun:
+    evaluator = Evaluator.open(workspace, plan.experiment, plan.train)
+    scored = reveal(workspace, plan, evaluator, evaluator.score(plan.experiment.challengers))
+    return TrainRun(plan, evaluator, record(workspace, plan, scored))
+
+
+def reveal(
+    workspace: Workspace, plan: Plan, evaluator: Evaluator, cards: list[Scorecard]
+) -> Scored:
+    """Enter the evaluator's period in the ledger, after which its scorecards may be shown."""
+    period = evaluator.period
+    enter_reveal(workspace.store, plan.experiment.id, plan.design, period.stage, period.window)
+    return Scored(evaluator, cards, run_warnings(workspace, evaluator, cards))
+
+
+def train_outcomes(workspace: Workspace, experiment: Experiment, candidate_id: str) -> Outcomes:
+    """What lies beneath one candidate's scorecard."""
+    candidate, plan = experiment.candidate(candidate_id), plan_experiment(workspace, experiment)
+    outcomes = Evaluator.open(workspace, experiment, plan.train).outcomes(candidate)
+    enter_reveal(workspace.store, experiment.id, plan.design, "train", plan.train.window)
+    return outcomes
+
+
+def _holdout_warnings(workspace: Workspace, trained: TrainRun) -> list[str]:
+    """What `judge` would say of the holdout, while the spec can still be changed."""
+    plan, ledger = trained.plan, Ledger(workspace.store)
+    try:
+        if plan.holdout is None or look_taken(ledger, plan):
+            return []
+    except RainierError as error:
+        return [f"`judge` will refuse. {error}"]
+    look = plan_look(ledger, workspace.calendar, plan, plan.holdout, trained.finalist)
+    if isinstance(look, NoLook):
+        return [look.reason]
+    if look.finalist and trained.why_no_finalist:
+        return [*look.notes, f"`judge` will refuse. {trained.why_no_finalist}"]
+    return look.notes

@@ -1,0 +1,190 @@
+"""Significance tests for promotion."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from rainier_ab.arrays import Floats
+from rainier_ab.errors import RainierError
+from rainier_ab.experiments.spec import Gate
+from rainier_ab.experiments.verdict import SEED, Edge, TestName
+from rainier_ab.scoring import pairs as paired
+from rainier_ab.scoring import significance
+from rainier_ab.scoring.pairs import Pair
+from rainier_ab.scoring.rewards import Measure, is_daily_mean, rests_on_holds
+from rainier_ab.scoring.significance import PRIOR_DAYS, SignFlips, e_values, paired_t
+
+POWER = 0.8
+# Any value fixed in advance keeps the anytime test valid. This serves where train shows no spread.
+FALLBACK_SIGMA = 0.005
+
+
+@dataclass(frozen=True)
+class Evidence:
+    test: TestName
+    p_value: float
+    level: float
+    d: Floats
+    # The t-statistic that the test needs after a given number of days.
+    critical_value: Callable[[int], float]
+    holdout_p_value: float | None = None
+    e_value: float | None = None
+    shows_harm: bool = False
+
+    def edge(self, sessions_a_year: int) -> Edge | None:
+        days = len(self.d)
+        if days < 2 or not (deviation := float(self.d.std(ddof=1))):
+            return None
+        mean = float(self.d.mean())
+        annual, low, high = annual_interval(self.d, sessions_a_year)
+        more_sessions = None
+        if mean > 0:
+            needed = days
+            # The anytime test asks for a little more as the days go by.
+            for _ in range(3):
+                needed = max(days, math.ceil((self._shown(needed) * deviation / mean) ** 2))
+            more_sessions = needed - days
+        return Edge(
+            days=days,
+            annual_difference=annual,
+            interval=(low, high),
+            information_ratio=mean / deviation * math.sqrt(sessions_a_year),
+            detectable_information_ratio=self._shown(days) * math.sqrt(sessions_a_year / days),
+            more_sessions=more_sessions,
+        )
+
+    def _shown(self, days: int) -> float:
+        return self.critical_value(days) + float(ndtri(POWER))
+
+
+def annual_interval(d: Floats, sessions_a_year: int) -> tuple[float, float, float]:
+    """A year's worth of the mean daily difference, and the ends of its 95% interval."""
+    annual = float(d.mean()) * sessions_a_year
+    margin = float(stdtrit(len(d) - 1, 0.975) * d.std(ddof=1)) / math.sqrt(len(d)) * sessions_a_year
+    return annual, annual - margin, annual + margin
+
+
+class Test(Protocol):
+    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+        """`pairs` are the periods that count, oldest first."""
+
+
+def differences(primary: Measure, gate: Gate, pairs: Sequence[Pair]) -> Floats:
+    """The daily differences of the periods end to end, adjusted as the gate asks."""
+    champion, challenger = (
+        np.concatenate([pair.sides[side].equity.returns for pair in pairs]) for side in (0, 1)
+    )
+    d = paired.daily_difference(primary.name, champion, challenger)
+    if gate.adjust_for_market:
+        markets = [market for pair in pairs if (market := pair.market) is not None]
+        if len(markets) < len(pairs):
+            raise RainierError(
+                f"gate.adjust_for_market needs the prices of {pairs[0].champion.corpus.benchmark} "
+                "over the whole window. Ingest them."
+            )
+        d = paired.net_of_market(d, np.concatenate(markets))
+    if gate.stratify_by_regime:
+        d = paired.within_regimes(d, np.concatenate([pair.regimes for pair in pairs]))
+    return d
+
+
+@dataclass(frozen=True)
+class FinalistTest:
+    """For one challenger that was chosen without these days."""
+
+    primary: Measure
+    gate: Gate
+    level: float
+    horizon: int
+
+    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+        d = differences(self.primary, self.gate, pairs[-1:])
+        if is_daily_mean(self.primary):
+            return Evidence("paired_t", paired_t(d), self.level, d, self._critical_value)
+        return Evidence(
+            "bootstrap", self._bootstrap(pairs[-1]), self.level, d, self._critical_value
+        )
+
+    def _bootstrap(self, pair: Pair) -> float:
+        resampled = significance.resample_gain(pair, self.primary, self.horizon, SEED)
+        p_value = resampled.p_value if resampled else 1.0
+        if rests_on_holds(self.primary):
+            # Over overlapping holds a bootstrap alone passes too many challengers with no edge.
+            return max(p_value, significance.batch_p_value(pair, self.primary, self.horizon))
+        return p_value
+
+    def _critical_value(self, days: int) -> float:
+        return -float(stdtrit(days - 1, self.level))
+
+
+class PooledTest:
+    """For challengers that were all chosen before anyone saw train or the holdout."""
+
+    def __init__(
+        self, primary: Measure, gate: Gate, level: float, family: Sequence[Floats]
+    ) -> None:
+        """`family` has the differences of every challenger ever tried on these days."""
+        self._primary, self._gate, self._level = primary, gate, level
+        self._flips = SignFlips(np.array([d for d in family if d.any()] or family[:1]), SEED)
+        self._critical_value = self._flips.critical_value(level)
+
+    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+        d = differences(self._primary, self._gate, pairs)
+        alone = paired_t(differences(self._primary, self._gate, pairs[-1:]))
+        p_value = self._flips.p_value(d)
+        return Evidence("sign_flip", p_value, self._level, d, lambda _: self._critical_value, alone)
+
+
+@dataclass(frozen=True)
+class AnytimeTest:
+    """For a shadow that is looked at every day. All of this is frozen when the shadow starts."""
+
+    primary: str
+    sigma: float
+    scale: float
+    challengers: int
+    alpha: float
+
+    @classmethod
+    def frozen_on(cls, train: Pair, primary: str, challengers: int, alpha: float) -> "AnytimeTest":
+        champion, challenger = (side.equity.returns for side in train.sides)
+        sigma = float(paired.daily_difference(primary, champion, challenger).std(ddof=1))
+        scale = paired.volatility_scale(champion, challenger)
+        return cls(primary, sigma or FALLBACK_SIGMA, scale, challengers, alpha)
+
+    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+        returns = (side.equity.returns for side in pairs[-1].sides)
+        d = paired.daily_difference(self.primary, next(returns), next(returns), self.scale)
+        ahead, behind = (np.append(1.0, e_values(signed, self.sigma)) for signed in (d, -d))
+        # A test that has fired stays fired, unless the opposite one fires later.
+        last_ahead, last_behind = (
+            np.flatnonzero(values >= self.threshold).max(initial=0) for values in (ahead, behind)
+        )
+        peak = float(ahead[last_behind:].max())
+        return Evidence(
+            "anytime",
+            min(1.0, self.challengers / peak),
+            self.alpha,
+            d,
+            self._critical_value,
+            e_value=peak,
+            shows_harm=bool(last_behind > last_ahead),
+        )
+
+    def after_restarts(self, count: int) -> "AnytimeTest":
+        """Each halves the level, so that all the restarts together add at most `alpha`."""
+        return replace(self, alpha=self.alpha / 2**count)
+
+    @property
+    def threshold(self) -> float:
+        return self.challengers / self.alpha
+
+    def _critical_value(self, days: int) -> float:
+        growth = 1 + days / PRIOR_DAYS
+        return math.sqrt(
+            2 * math.log(self.threshold * math.sqrt(growth) / 2) * (1 + PRIOR_DAYS / days)
+        )

@@ -1,0 +1,54 @@
+"""After a promotion the former champion is shadowed, in case the edge fades."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from rainier_ab.documents import Document
+from rainier_ab.errors import RainierError
+from rainier_ab.experiments.champion import Champion, champion_names, load_champion, parse_champion
+from rainier_ab.experiments.experiment import Experiment, build_objective
+from rainier_ab.experiments.plan import plan_experiment
+from rainier_ab.experiments.registry import Row, find_rows
+from rainier_ab.experiments.spec import Spec
+from rainier_ab.workspace import Workspace
+
+FORMER_ID = "former"
+
+
+def regression_watches(workspace: Workspace) -> list[Experiment]:
+    """For each champion that was promoted, an experiment whose one challenger is the former one.
+
+    It is only ever shadowed. A `promote` verdict in it warns that the new champion has regressed.
+    """
+    promotions = {row["champion_file"]: row for row in find_rows(workspace.store, kind="promotion")}
+    watches = []
+    for name in champion_names(workspace):
+        if name in promotions and promotions[name]["detail"]["watch"]:
+            with suppress(RainierError):
+                champion = load_champion(workspace, name)
+                if champion.candidate.hash == promotions[name]["settings_hash"]:
+                    watches.append(watch_after(promotions[name], champion))
+    return watches
+
+
+def watch_after(promotion: Row, champion: Champion) -> Experiment:
+    document = Document(f"the watch on {champion.name}", promotion["detail"]["watch"])
+    former = parse_champion(champion.name, Document(document.name, promotion["detail"]["former"]))
+    spec, challengers = document.parse(Spec), (replace(former.candidate, id=FORMER_ID),)
+    objective = build_objective(document, spec, champion.candidate)
+    return Experiment(document, spec, champion, challengers, spec.layer, objective)
+
+
+def watch_spec(workspace: Workspace, experiment: Experiment) -> dict[str, object] | None:
+    try:
+        train = plan_experiment(workspace, experiment, pin=False).train.window
+    except RainierError:
+        # A promotion may be forced with no data, and then there is no train to start a shadow from.
+        return None
+    kept = {"champion", "primary", "secondary", "horizon", "cost_bps", "gate"}
+    return experiment.spec.model_dump(mode="json", include=kept) | {
+        "id": f"{experiment.id[:80]}-watch-v{experiment.champion.header.version}",
+        "layer": experiment.layer,
+        "guardrails": [],
+        "window": {"train": str(train), "embargo_days": experiment.spec.window.embargo_days},
+    }

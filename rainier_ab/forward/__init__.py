@@ -1,0 +1,1 @@
+"""Forward tests on paper: shadows, paper accounts, halts and approvals. No broker is connected."""

@@ -1,0 +1,171 @@
+"""Who may apply a change to a paper strategy: the trust policy, and the operator's decisions."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from rainier_ab.candidates.overrides import differences, flat_settings, flatten, nest
+from rainier_ab.candidates.rules.settings import Range, Strategy
+from rainier_ab.documents import Document, StrictModel, read_document
+from rainier_ab.errors import RainierError
+from rainier_ab.forward.change_log import (
+    LOSS_TRIGGER,
+    OPERATOR,
+    Change,
+    applied_changes,
+    find_change,
+    settings_of,
+    store_change,
+)
+from rainier_ab.forward.halting import halts_in_force
+from rainier_ab.forward.paper_log import find_paper, today
+from rainier_ab.forward.paper_trading import catch_up, require_runnable, trade_paper
+from rainier_ab.search.strategy_file import StrategyFile
+from rainier_ab.workspace import Workspace
+
+POLICY_FILE = "trust.yaml"
+REPORT_ONLY, QUEUE, AUTONOMOUS = 1, 2, 3
+_ROUNDING = 1e-9
+
+
+class Leeway(StrictModel):
+    range: Range
+    per_day: Annotated[float, Field(gt=0)]
+
+
+class Mandate(StrictModel):
+    """What one paper strategy may change by itself in mode 3."""
+
+    revert_at_loss_pct: Annotated[float, Field(gt=0, lt=100)]
+    params: dict[str, Leeway]
+
+    def excesses(self, morning: Strategy, before: Strategy, after: Strategy) -> list[str]:
+        """Why the change is beyond it. `morning` is the strategy before the day's changes."""
+        reasons = []
+        for setting, (_, value) in differences(before, after).items():
+            name = setting.removeprefix("params.")
+            if name == setting or name not in self.params.keys() & morning.params or value is None:
+                reasons.append(f"{setting} is not among the parameters in {POLICY_FILE}.")
+                continue
+            (low, high), rate = self.params[name].range, self.params[name].per_day
+            if not low <= value <= high:
+                reasons.append(f"{setting} would leave its range of {low:g} to {high:g}.")
+            elif abs(value - morning.params[name]) > rate + _ROUNDING:
+                reasons.append(f"{setting} would move by more than {rate:g} in a day.")
+        return reasons
+
+
+class Policy(StrictModel):
+    mode: Annotated[int, Field(ge=REPORT_ONLY, le=AUTONOMOUS)] = REPORT_ONLY
+    strategies: dict[str, Mandate] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.mode == AUTONOMOUS and not self.strategies:
+            raise ValueError("mode 3 needs `strategies`, with the parameters that may change.")
+        return self
+
+    def mandate(self, strategy: str) -> Mandate | None:
+        return self.strategies.get(strategy) if self.mode == AUTONOMOUS else None
+
+
+def read_policy(workspace: Workspace) -> Policy:
+    path = workspace.root / POLICY_FILE
+    return read_document(path, POLICY_FILE).parse(Policy) if path.exists() else Policy()
+
+
+def routed(workspace: Workspace, change: Change) -> Change:
+    policy = read_policy(workspace)
+    if policy.mode < QUEUE:
+        return change
+    if mandate := policy.mandate(change.strategy):
+        held = [*change.held_because, *_objections(workspace, mandate, change)]
+    else:
+        held = [*change.held_because, f"{POLICY_FILE} lets this strategy change nothing by itself."]
+    if held or mandate is None:
+        return change.model_copy(update={"status": "queued", "held_because": tuple(held)})
+    update = {"decided_by": "jury", "revert_at_loss_pct": mandate.revert_at_loss_pct}
+    return change.model_copy(update={"status": "applied", **update})
+
+
+def _objections(workspace: Workspace, mandate: Mandate, change: Change) -> list[str]:
+    store = workspace.store
+    paper, close = find_paper(store, change.strategy), today(store)
+    morning = next((old for day, old in paper.earlier if day >= close), paper.strategy)
+    objections = mandate.excesses(morning, paper.strategy, Strategy.model_validate(change.after))
+    if any(paper.reached_by(halts_in_force(workspace))):
+        objections.append("A halt is in force.")
+    if [it.author for it in applied_changes(store, paper.name)[-1:]] == [LOSS_TRIGGER]:
+        objections.append("The loss trigger has fired, and no person has approved a change since.")
+    was, becomes = change.effect["sharpe"]
+    if becomes is None or (was is not None and becomes < was):
+        objections.append("It lowers the Sharpe ratio on train.")
+    return objections
+
+
+def approve(workspace: Workspace, change_id: str, edits: Mapping[str, Any] | None = None) -> Change:
+    """Apply a queued change. The operator's own edits are not bound by a model's limits."""
+    with workspace.store.locked():
+        catch_up(workspace)
+        change, edits = _queued(workspace, change_id), flatten(edits or {})
+        for name in edits:
+            if name.startswith("params.") and name not in flatten(change.after):
+                raise RainierError(f"--set: {change.strategy} has no {name}. Check the name.")
+        after = Document("--set", nest(change.after, edits)).parse(Strategy)
+        if edits:
+            cost_bps = find_paper(workspace.store, change.strategy).cost_bps
+            require_runnable(workspace, StrategyFile(change.strategy, after), cost_bps)
+        update = {"status": "applied", "decided_by": OPERATOR, "edits": edits}
+        change = change.model_copy(update=update | {"after": settings_of(after)})
+        change = store_change(workspace.store, change)
+        trade_paper(workspace)
+    return change
+
+
+def reject(workspace: Workspace, change_id: str, note: str = "") -> Change:
+    with workspace.store.locked():
+        update = {"status": "rejected", "decided_by": OPERATOR, "note": note}
+        return store_change(
+            workspace.store, _queued(workspace, change_id).model_copy(update=update)
+        )
+
+
+def undo(workspace: Workspace, change_id: str) -> Change:
+    """Put back the settings that one change moved, as a new change that can be undone too."""
+    store = workspace.store
+    with store.locked():
+        catch_up(workspace)
+        if (change := find_change(store, change_id)).status != "applied":
+            raise RainierError(f"{change_id} is {change.status}, so there is nothing to undo.")
+        current = find_paper(store, change.strategy).strategy
+        now, former = flat_settings(current), flatten(change.before)
+        if moved := [name for name, (_, new) in change.diff.items() if now.get(name) != new]:
+            raise RainierError(f"A later change has moved {moved[0]} again. Undo that one first.")
+        kept = {
+            name: it
+            for name, it in flatten(settings_of(current)).items()
+            if name not in change.diff
+        }
+        restored = kept | {name: former[name] for name in change.diff if name in former}
+        inverse = Change(
+            strategy=change.strategy,
+            status="applied",
+            author=OPERATOR,
+            decided_by=OPERATOR,
+            trigger="The operator asked.",
+            reason=f"Undo {change_id}.",
+            before=settings_of(current),
+            after=settings_of(Document(f"undoing {change_id}", nest({}, restored)).parse(Strategy)),
+        )
+        inverse = store_change(store, inverse, [change])
+        trade_paper(workspace)
+    return inverse
+
+
+def _queued(workspace: Workspace, change_id: str) -> Change:
+    change = find_change(workspace.store, change_id)
+    if change.status != "queued":
+        hint = " Proposals queue from `mode: 2` in trust.yaml." * (change.status == "reported")
+        raise RainierError(f"{change_id} is {change.status}, and not queued.{hint}")
+    return change

@@ -1,0 +1,129 @@
+"""Whether the registry holds a verdict that still justifies promoting a challenger."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from pydantic import TypeAdapter
+
+from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.registry import Row, find_rows
+from rainier_ab.experiments.run_card import market_settings, read_card
+from rainier_ab.experiments.scoring_version import evaluator_sha
+from rainier_ab.experiments.verdict import Verdict
+from rainier_ab.forward.attempts import Attempt
+from rainier_ab.forward.decisions import paper_scope
+from rainier_ab.market.changes import changes_since
+from rainier_ab.store.tables import Store
+from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
+
+_ROUTES = ("holdout", "shadow")
+_VERDICT = TypeAdapter(Verdict)
+
+
+@dataclass(frozen=True)
+class Eligibility:
+    """The verdict that speaks for a challenger, and why it does not allow a promotion, if so."""
+
+    row: Row | None
+    obstacle: str | None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return verdict_of(self.row) if self.row else None
+
+
+def verdict_of(row: Row) -> Verdict:
+    return _VERDICT.validate_python(row["detail"]["verdict"])
+
+
+def latest_verdicts(store: Store, experiment: Experiment, stage: str) -> list[Row]:
+    """For each current challenger that has one, its newest verdict against the current champion."""
+    rows = _verdict_rows(store, experiment, stage=stage, experiment_id=experiment.id)
+    newest = {row["candidate_key"]: row for row in rows}
+    return [newest[key] for key in map(experiment.key, experiment.challengers) if key in newest]
+
+
+def waiting_verdicts(store: Store, experiment: Experiment) -> list[str]:
+    """What the user must settle before each of its latest verdicts can be decided."""
+    rows = [row for stage in _ROUTES for row in latest_verdicts(store, experiment, stage)]
+    return [
+        f"{experiment.id}, {row['candidate_id']} on the {row['stage']}: {verdict.with_steps}"
+        for row in rows
+        if (verdict := verdict_of(row)).to_do
+    ]
+
+
+def promotion_eligibility(
+    workspace: Workspace, experiment: Experiment, challenger: Candidate
+) -> Eligibility:
+    """On each route, the most recent days speak, whichever experiment they were judged in."""
+    rows = _verdict_rows(workspace.store, experiment, settings_hash=challenger.hash)
+    # One that was not the finalist has a verdict, but was never tested.
+    rows = [row for row in rows if verdict_of(row).test] or rows
+    routes = {}
+    for stage in _ROUTES:
+        if own := [row for row in rows if row["stage"] == stage]:
+            latest = [row for row in own if _last_day(row) == _last_day(own[-1])]
+            routes[stage] = _route(workspace, experiment, latest)
+    if not routes:
+        return Eligibility(
+            None,
+            f"{challenger.id} has no verdict against the current champion. Run "
+            f"`rainier-ab judge {experiment.id}`, or let its paper shadow run.",
+        )
+    shadows = {Attempt.of(row): row for row in rows if row["stage"] == "shadow"}
+    rejections = [row for row in shadows.values() if row["verdict"] == "reject"]
+    # A restart undoes no rejection: only a later shadow that passes does.
+    if rejections and routes["shadow"].obstacle:
+        said = f"Its shadow of {rejections[-1]['window']} rejected it."
+        return Eligibility(rejections[-1], f"{said} {verdict_of(rejections[-1]).reason}")
+    return min(routes.values(), key=lambda route: route.obstacle is not None)
+
+
+def _last_day(row: Row) -> date:
+    return Window.parse(row["window"]).last
+
+
+def _verdict_rows(store: Store, experiment: Experiment, **equal: str) -> list[Row]:
+    """Oldest window first, and then as recorded."""
+    champion = experiment.champion.candidate.hash
+    return sorted(find_rows(store, kind="verdict", champion_hash=champion, **equal), key=_last_day)
+
+
+def _route(workspace: Workspace, experiment: Experiment, rows: list[Row]) -> Eligibility:
+    rules, then = experiment.scoring_rules | experiment.bar_rules, rows[-1]["detail"]["rules"]
+    if not (alike := [row for row in rows if row["detail"]["rules"] == rules]):
+        changed = ", and ".join(f"{n} was {then[n]}" for n in then if then[n] != rules.get(n))
+        return Eligibility(rows[-1], f"The verdict was reached under other rules: {changed}.")
+    again = f"Run `rainier-ab judge {experiment.id}` again: it is the same look."
+    if rows[-1]["stage"] == "shadow":
+        again = "Bring the shadow up to date."
+    row = next((row for row in reversed(alike) if _is_current(workspace, experiment, row)), None)
+    if row is None:
+        return Eligibility(
+            rows[-1], f"The data or the scoring rules were revised after the verdict. {again}"
+        )
+    verdict = verdict_of(row)
+    if verdict.verdict != "promote":
+        said = f"The verdict on the latest days, {row['window']}, is {verdict.verdict}."
+        return Eligibility(row, f"{said} {verdict.with_steps}")
+    return Eligibility(row, None)
+
+
+def _is_current(workspace: Workspace, experiment: Experiment, row: Row) -> bool:
+    if row["evaluator_sha"] != evaluator_sha(experiment):
+        return False
+    # A corpus holds nothing after its window, so only rows dated up to its end can change it.
+    card, scope = read_card(workspace, row["run_id"]), experiment.scope
+    changes = changes_since(workspace.store, card.data_revision)
+    is_untouched = changes is None or changes.days.first > _last_day(row)
+    if is_untouched and card.workspace == market_settings(workspace):
+        return True
+    if row["stage"] == "shadow":
+        scope = paper_scope(workspace.store, experiment, Window.parse(row["window"]))
+    return all(
+        workspace.corpus(Window.parse(window), scope).hash == corpus_hash
+        for window, corpus_hash in row["detail"]["corpora"].items()
+    )

@@ -1,0 +1,160 @@
+"""An experiment's report: one HTML file, with the verdict first."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from statistics import fmean
+
+import plotly.graph_objects as go
+
+from rainier_ab.candidates.overrides import differences
+from rainier_ab.experiments.catalog import load_experiment, retired_id
+from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.run_card import RunCard
+from rainier_ab.experiments.significance_tests import annual_interval
+from rainier_ab.experiments.significance_tests import differences as daily_differences
+from rainier_ab.promotion.champion_change import version_history
+from rainier_ab.report.page import write_page
+from rainier_ab.report.plots import (
+    CHALLENGER,
+    CHAMPION,
+    Line,
+    difference_plot,
+    equity_plot,
+    fold_plot,
+    grid_plot,
+)
+from rainier_ab.scoring.outcomes import Outcomes
+from rainier_ab.scoring.pairs import Pair
+from rainier_ab.scoring.scorecard import Benchmark, Scorecard
+from rainier_ab.services.report_data import ReportData, Run, current_dossier, past_dossier
+from rainier_ab.workspace import Workspace
+
+MOST_LISTED = 8
+MOST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Position:
+    symbol: str
+    bought: date
+    sold: date
+    net_return: float
+
+
+@dataclass(frozen=True)
+class OwnPicks:
+    count: int
+    of: int
+    mean_return: float | None
+    largest: list[Position]  # By the size of the gain or loss.
+
+
+def own_picks(pair: Pair) -> tuple[OwnPicks, OwnPicks]:
+    """The champion's, and then the challenger's."""
+    theirs, ours = map(_positions, pair.sides)
+    return _only(theirs, ours), _only(ours, theirs)
+
+
+def _positions(outcomes: Outcomes) -> list[Position]:
+    corpus = outcomes.corpus
+    return [
+        Position(corpus.symbols[symbol], corpus.day(bought), corpus.day(sold), float(gain))
+        for symbol, bought, sold, gain in zip(*outcomes.holds(), strict=True)
+    ]
+
+
+def _only(positions: list[Position], others: list[Position]) -> OwnPicks:
+    shared = set(others)
+    own = sorted(
+        (each for each in positions if each not in shared), key=lambda p: -abs(p.net_return)
+    )
+    mean = fmean(each.net_return for each in own) if own else None
+    return OwnPicks(len(own), len(positions), mean, own[:MOST_LISTED])
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """The leading challenger beside the champion, on train or on the holdout."""
+
+    card: RunCard
+    ranked: list[Scorecard]  # The champion, then the best challengers.
+    leader: Scorecard
+    benchmark: Benchmark | None
+    equity: go.Figure
+    difference: go.Figure
+    growth: list[float]  # The champion's total return, then the leader's.
+    annual: tuple[float, float, float]
+    picks: tuple[OwnPicks, OwnPicks]
+
+
+def report_path(workspace: Workspace, experiment_id: str) -> Path:
+    return workspace.root / "reports" / f"{experiment_id}.html"
+
+
+def write_report(workspace: Workspace, experiment: Experiment | str | Path) -> Path:
+    """Score train if need be, and write the report. This never opens a holdout."""
+    if not isinstance(experiment, Experiment):
+        if retired := retired_id(workspace, experiment):
+            return _write(workspace, past_dossier(workspace, retired))
+        experiment = load_experiment(workspace, experiment)
+    return _write(workspace, current_dossier(workspace, experiment))
+
+
+def _write(workspace: Workspace, dossier: ReportData) -> Path:
+    experiment = dossier.plan.experiment
+    stages = [_stage(dossier, run) for run in (dossier.holdout, dossier.train) if run]
+    champion, primary = experiment.champion.candidate, experiment.objective.primary.name
+    shown = {card.candidate_id for stage in stages for card in stage.ranked}
+    train = stages[-1]
+    return write_page(
+        report_path(workspace, experiment.id),
+        "experiment.html",
+        dossier=dossier,
+        experiment=experiment,
+        primary=primary,
+        stages=stages,
+        changes={
+            each.id: differences(champion.settings, each.settings)
+            for each in experiment.candidates
+            if each.id in shown
+        },
+        folds=fold_plot(train.ranked[0], train.leader, primary) if train.leader.folds else None,
+        grid=grid_plot(experiment, train.card.scorecards) if experiment.grid_points else None,
+        history=version_history(workspace, experiment.champion.name),
+        warnings=list(
+            dict.fromkeys(
+                f"{s.card.stage.capitalize()}: {w}" for s in stages for w in s.card.warnings
+            )
+        ),
+        is_synthetic=workspace.settings.synthetic,
+        written=datetime.now(UTC),
+    )
+
+
+def _stage(dossier: ReportData, run: Run) -> _Stage:
+    experiment, card = dossier.plan.experiment, run.card
+    pair = run.evaluator.pair(experiment.candidate(dossier.leader))
+    d = daily_differences(experiment.objective.primary, experiment.spec.gate, [pair])
+    champion, *challengers = card.scorecards
+    challengers.sort(
+        key=lambda each: (
+            each.candidate_id != dossier.leader,
+            -experiment.objective.merit(each.rewards),
+        )
+    )
+    lines = [
+        Line("champion", CHAMPION, pair.champion.equity),
+        Line(dossier.leader, CHALLENGER, pair.challenger.equity),
+    ]
+    return _Stage(
+        card=card,
+        ranked=[champion, *challengers[:MOST_ROWS]],
+        leader=challengers[0],
+        benchmark=run.evaluator.benchmark,
+        equity=equity_plot(pair.champion, lines, run.evaluator.first_tradable),
+        difference=difference_plot(pair, d),
+        growth=[side.equity.summary.growth - 1 for side in pair.sides],
+        annual=annual_interval(d, pair.champion.equity.sessions_a_year),
+        picks=own_picks(pair),
+    )

@@ -1,1 +1,0 @@
-"""Work on rule strategies that needs both the engine and the ledger or the registry."""

@@ -1,1 +1,0 @@
-"""A model's drafts, critiques and post-mortems. They are checked, and change nothing."""

@@ -1,1 +1,0 @@
-"""Rule strategies on paper, under guardrails and halts. No broker is connected."""

@@ -1,1 +1,0 @@
-"""One rule strategy outside an experiment: its backtest, its tuning and its stress test."""

@@ -1,1 +1,0 @@
-"""One skill outside an experiment: its theses, and how they compare with what followed."""

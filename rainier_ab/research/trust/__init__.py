@@ -1,1 +1,0 @@
-"""Changes to what runs on paper: who may make one, and how it is undone."""

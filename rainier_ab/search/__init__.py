@@ -1,0 +1,1 @@
+"""Looking for a better candidate on train days: backtests, tuning, stress tests and research."""

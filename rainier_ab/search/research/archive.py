@@ -1,0 +1,129 @@
+"""A MAP-Elites archive (Mouret and Clune, 2015): the best candidate of each kind of behaviour."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from rainier_ab.errors import RainierError, unknown
+from rainier_ab.experiments.registry import find_rows
+from rainier_ab.search.research.log import ROW_KIND, Run
+from rainier_ab.store.tables import Store
+
+Axes = Mapping[str, tuple[float, ...]]
+_ALIKE = ("champion_hash", "corpus_hash", "window", "cost_bps", "evaluator_sha")
+_PREFIX = "research."
+START = "s0"
+
+
+@dataclass(frozen=True)
+class Member:
+    """A scored candidate. `name` is RUN.sN, as in the registry."""
+
+    name: str
+    settings: Mapping[str, Any]
+    score: float | None
+    behaviour: Mapping[str, float]
+    outcome: str
+    structure: str
+    returns_hash: str
+
+    @property
+    def merit(self) -> float:
+        return -math.inf if self.score is None else self.score
+
+    @property
+    def is_start(self) -> bool:
+        """A start is scored as it is written, and is not stressed."""
+        return self.name.endswith(f".{START}")
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        """What its registry row needs to make it again."""
+        own = {name: getattr(self, name) for name in ("score", "outcome", "structure")}
+        own |= {"returns_hash": self.returns_hash, **self.behaviour}
+        return {_PREFIX + name: value for name, value in own.items()}
+
+
+class Archive:
+    """`best` is the last to be kept, so it has passed the stress test. An elite need not have."""
+
+    def __init__(self, axes: Axes, members: Iterable[Member] = ()) -> None:
+        self.axes = axes
+        self.elites: dict[tuple[int, ...], Member] = {}
+        self.best: Member | None = None
+        self.structures: set[str] = set()
+        self.results: set[str] = set()
+        for member in members:
+            self.add(member)
+
+    def add(self, member: Member) -> None:
+        self.structures.add(member.structure)
+        self.results.add(member.returns_hash)
+        if member.outcome == "refused":
+            return
+        niche = tuple(bisect_right(self.axes[axis], member.behaviour[axis]) for axis in self.axes)
+        if niche not in self.elites or member.merit > self.elites[niche].merit:
+            self.elites[niche] = member
+        if member.outcome == "kept" and (self.best is None or member.merit > self.best.merit):
+            self.best = member
+
+    def ranked(self, without_best: bool = False) -> list[Member]:
+        members = [it for it in self.elites.values() if not (without_best and it is self.best)]
+        return sorted(members, key=lambda member: -member.merit)
+
+    def draw(self, random: Random, explores: bool) -> Member:
+        """A parent. Better niches are drawn more often, but when exploring all are alike."""
+        assert self.best is not None
+        ranked = self.ranked(without_best=explores) or [self.best]
+        if explores:
+            return random.choice(ranked)
+        if random.random() < 1 / 3:
+            return self.best
+        return random.choices(ranked, [1 / (1 + at) for at in range(len(ranked))])[0]
+
+
+def read_archive(store: Store, run: Run, axes: Axes) -> Archive:
+    """From the registry: the run's candidates, after what earlier runs on the same terms found."""
+    names = ["experiment_id", "candidate_id", "settings", "detail", "revision", *_ALIKE]
+    rows = find_rows(store, names, kind=ROW_KIND)
+    rows = [row for row in rows if f"{_PREFIX}outcome" in (row["detail"] or {})]
+    own = [row for row in rows if row["experiment_id"] == run.id]
+    earlier = [
+        row
+        for row in (rows if own and run.start is None else [])
+        if row["revision"] <= run.setting.revision
+        and row["candidate_id"] != START
+        and all(row[it] == own[0][it] for it in _ALIKE)
+    ]
+    return Archive(axes, (_member(row, axes) for row in earlier + own))
+
+
+def earlier_settings(store: Store, name: str, candidate_type: str) -> Mapping[str, Any]:
+    """Of any candidate in the registry, by EXPERIMENT.CANDIDATE or by its settings' hash."""
+    columns = ["experiment_id", "candidate_id", "settings_hash", "settings"]
+    rows = [
+        row for row in find_rows(store, columns, candidate_type=candidate_type) if row["settings"]
+    ]
+    known = {f"{row['experiment_id']}.{row['candidate_id']}": row["settings"] for row in rows}
+    settings: Mapping[str, Any] | None = known.get(name) or next(
+        (row["settings"] for row in rows if row["settings_hash"] == name), None
+    )
+    if settings is None:
+        raise RainierError(unknown(f"{candidate_type} candidate", name, known))
+    return settings
+
+
+def _member(row: Mapping[str, Any], axes: Axes) -> Member:
+    detail = {name.removeprefix(_PREFIX): value for name, value in row["detail"].items()}
+    return Member(
+        f"{row['experiment_id']}.{row['candidate_id']}",
+        row["settings"],
+        detail["score"],
+        {axis: detail[axis] for axis in axes},
+        detail["outcome"],
+        detail["structure"],
+        detail["returns_hash"],
+    )

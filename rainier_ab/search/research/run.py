@@ -1,0 +1,263 @@
+"""The whole of `research`: begin or resume a run, step until a limit, and hand over a finalist."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.digests import digest
+from rainier_ab.errors import RainierError
+from rainier_ab.experiments.champion import Champion, load_champion, read_subject
+from rainier_ab.experiments.ledger import Ledger, append_entries, entry_row
+from rainier_ab.llm.budget import BudgetSpentError
+from rainier_ab.llm.gateway import Gateway
+from rainier_ab.llm.settings import Model, choose_model
+from rainier_ab.progress import announce, track
+from rainier_ab.research.loop.kinds import kind_of
+from rainier_ab.scoring.windows import Terms
+from rainier_ab.search.research.archive import Member, earlier_settings
+from rainier_ab.search.research.context import SearchContext, pin_setting
+from rainier_ab.search.research.limits import breaches
+from rainier_ab.search.research.log import Run, Step, read_records, rejections, run_cost
+from rainier_ab.search.research.loop import Loop, ModelSpending
+from rainier_ab.search.research.proposals import override_between
+from rainier_ab.search.research.proposers import Offer, Turn, breed, consult
+from rainier_ab.store.journal import write_atomically
+from rainier_ab.workspace import Workspace
+
+DEFAULT_STEPS = 50
+# Steps are stored together, since the ledger is read whole by every later command.
+SECONDS_A_SAVE = 10.0
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """Its score was the best of many, and so flatters it. Only `judge` says whether it is real."""
+
+    candidate: str
+    experiment_id: str
+    spec: Path
+    score: float | None
+    override: dict[str, Any]
+
+
+def write_finalist(context: SearchContext, best: Member) -> Finalist | None:
+    """None if the start is still the best. A spec that exists already is left as it is."""
+    champion, candidate = context.champion.candidate, context.candidate(best.settings)
+    if best.is_start or candidate.hash == champion.hash:
+        return None
+    override = override_between(champion.settings, candidate.settings)
+    experiment_id = best.name.replace(".", "-")
+    store, path = context.workspace.store, context.workspace.experiments / f"{experiment_id}.yaml"
+    if not path.exists():
+        trials = Ledger(store).trial_count()
+        # All that was open to the search, so that its next finalist gets no second look.
+        opened = {name.partition(".")[0] for name in kind_of(champion).open_settings}
+        spec = {
+            "id": experiment_id,
+            "status": "draft",
+            "note": f"The finalist of research, {best.name}, after {trials:,} trials.",
+            "champion": _champion_file(context),
+            "layer": sorted(opened & champion.type.settings_model.model_fields.keys()),
+            "challengers": [{"id": "finalist", "override": override}],
+            "primary": "sharpe",
+        }
+        text = yaml.safe_dump(spec | context.setting.spec_keys, sort_keys=False, allow_unicode=True)
+        with store.transaction() as transaction:
+            # The pin seals its holdout, however much data arrives before it is judged.
+            pinned, holdout = (
+                json.dumps({"train": str(context.setting.train)}),
+                context.setting.holdout,
+            )
+            append_entries(
+                transaction, entry_row("pin", experiment_id, pinned, None, "holdout", holdout)
+            )
+            transaction.write_file(path, text.encode())
+    return Finalist(best.name, experiment_id, path, best.score, override)
+
+
+def _champion_file(context: SearchContext) -> str:
+    """The champion's own file if the workspace has it as it was, and else a copy."""
+    with suppress(RainierError):
+        stored = load_champion(context.workspace, context.champion.name)
+        if stored.candidate.settings == context.champion.candidate.settings:
+            return stored.name
+    path = context.workspace.champions / f"{context.name}.yaml"
+    if not path.exists():
+        write_atomically(path, context.champion.to_yaml())
+    return path.name
+
+
+@dataclass(frozen=True)
+class ResearchPlan:
+    """The first group names the run, so the same again resumes it. The second only stops it."""
+
+    model: str | None = None
+    base_url: str | None = None
+    start: str | None = None  # An earlier candidate: EXPERIMENT.CANDIDATE, RUN.sN or its hash.
+    first: date | None = None
+    seed: int = 0
+    evaluations: int = 640  # For each train window of each step.
+    cost_bps: float = Terms.cost_bps
+
+    steps: int | None = None  # In all. By default 50, or no limit where `hours` is given.
+    hours: float | None = None
+    budget_usd: float = 5.0
+    unpriced_tokens: int = 1_000_000
+    prompt_tokens: int = 4_000
+    timeout_seconds: float = 600.0  # For one call of the proposer, which may be a slow local model.
+
+
+@dataclass(frozen=True)
+class Research:
+    run_id: str
+    train: str
+    stopped_by: str
+    start_score: float | None
+    finalist: Finalist | None
+    n_trials: int  # Of the whole workspace, which is what deflates a Sharpe ratio.
+    cost_usd: float | None
+    rejections: dict[str, int]
+    steps: list[Step]
+    warnings: list[str]
+
+
+def run_research(
+    workspace: Workspace, file: str | Path, plan: ResearchPlan | None = None
+) -> Research:
+    """Search on train days for a better candidate than that in `file`. It promotes nothing."""
+    plan, champion = plan or ResearchPlan(), read_subject(workspace, file)
+    model = chosen_model(plan.model, plan.base_url, champion.candidate)
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(champion.name).stem).strip("-_")[:60] or "research"
+    decisive = [plan.model, plan.start, plan.first, plan.seed, plan.evaluations, plan.cost_bps]
+    run_id = f"{stem}-{digest(champion.candidate.settings.model_dump(), decisive)[:6]}"
+    with _alone(workspace, run_id):
+        run = _run(workspace, run_id, champion, plan)
+        context = SearchContext(workspace, run_id, champion, run.setting)
+        loop = Loop(
+            context, run, ModelSpending(workspace.store, plan.budget_usd, plan.unpriced_tokens)
+        )
+        if loop.steps:
+            announce(f"Resuming {run_id} after step {len(loop.steps) - 1}.")
+        else:
+            announce(f"Beginning {run_id}, on {run.setting.train}.")
+            loop.begin(_start(context, plan.start))
+        stopped_by = _step_until_stopped(loop, plan, model)
+        finalist = write_finalist(context, loop.best)
+    best = context.candidate(loop.best.settings, loop.best.name)
+    return Research(
+        run_id=run_id,
+        train=str(run.setting.train),
+        stopped_by=stopped_by,
+        start_score=loop.steps[0].score,
+        finalist=finalist,
+        n_trials=Ledger(workspace.store).trial_count(),
+        cost_usd=run_cost(workspace.store, run_id),
+        rejections=rejections(loop.steps),
+        steps=loop.steps,
+        warnings=context.warnings(best, context.score(best)),
+    )
+
+
+def chosen_model(name: str | None, base_url: str | None, subject: Candidate | None) -> Model | None:
+    """A skill's own list of models also gives the price and server of one of the same name."""
+    if base_url and not name:
+        raise RainierError("--base-url needs --model: the model's name on that server.")
+    known = getattr(subject and subject.settings, "models", ())
+    return choose_model(name, base_url, known) if name else None
+
+
+def _step_until_stopped(loop: Loop, plan: ResearchPlan, model: Model | None) -> str:
+    propose = _consultant(loop, plan, model) if model else breed
+    most = DEFAULT_STEPS if plan.steps is None and plan.hours is None else plan.steps
+    began = saved = time.monotonic()
+    try:
+        for _ in track(count() if most is None else range(len(loop.steps), most + 1), "Steps"):
+            if plan.hours is not None and time.monotonic() - began >= plan.hours * 3600:
+                return "time"
+            loop.step(propose)
+            # A model is shown results, and those must be in the ledger first.
+            if model or time.monotonic() - saved >= SECONDS_A_SAVE:
+                _save(loop)
+                saved = time.monotonic()
+    except BudgetSpentError:
+        return "cost"
+    except KeyboardInterrupt:
+        loop.recover()
+        return "interrupt"
+    finally:
+        _save(loop)
+        loop.close()
+    return "steps"
+
+
+def _consultant(loop: Loop, plan: ResearchPlan, model: Model) -> Callable[[Turn], Offer]:
+    limits = loop.purse.limits.model_copy(update={"timeout_seconds": plan.timeout_seconds})
+    gateway = Gateway(loop.context.workspace.store, limits)
+
+    def ask(turn: Turn) -> Offer:
+        # Scoring a skill spends from the same purse.
+        left, budget = loop.purse.limits, gateway.budget
+        budget.spent_usd = limits.budget_usd - left.budget_usd
+        budget.unpriced_tokens = limits.unpriced_tokens - left.unpriced_tokens
+        return consult(turn, gateway, model, plan.prompt_tokens)
+
+    return ask
+
+
+def _save(loop: Loop) -> None:
+    for step in loop.save():
+        score = "-" if step.score is None else f"{step.score:.2f}"
+        why = f" ({step.verdict.kind})" if step.verdict else ""
+        announce(f"Step {step.number}: {score}, {step.outcome}{why}.")
+
+
+def _run(workspace: Workspace, run_id: str, champion: Champion, plan: ResearchPlan) -> Run:
+    for run in read_records(workspace.store, Run, run_id):
+        return run
+    return Run(
+        id=run_id,
+        champion_file=champion.name,
+        champion=champion.content,
+        start=plan.start,
+        model=plan.model,
+        seed=plan.seed,
+        evaluations=plan.evaluations,
+        setting=pin_setting(workspace, champion.candidate, plan.cost_bps, plan.first),
+    )
+
+
+def _start(context: SearchContext, name: str | None) -> Candidate:
+    champion = context.champion.candidate
+    if name is None:
+        return champion
+    start = context.candidate(earlier_settings(context.workspace.store, name, champion.type.name))
+    for fault in breaches(champion, start):
+        raise RainierError(
+            f"{name} is too far from {context.champion.name} to start from: {fault.reason} "
+            "Save it as a champion file of its own, and name that."
+        )
+    return start
+
+
+@contextmanager
+def _alone(workspace: Workspace, run_id: str) -> Iterator[None]:
+    lock = FileLock(workspace.store.folder / f".{run_id}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise RainierError(f"{run_id} is running already. Wait, or give another --seed.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,170 @@
+"""Computing a past run again, to see whether it matches."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from rainier_ab.candidates.overrides import flatten
+from rainier_ab.documents import Document
+from rainier_ab.errors import RainierError
+from rainier_ab.experiments.champion import parse_champion
+from rainier_ab.experiments.evaluator import Evaluator
+from rainier_ab.experiments.experiment import interpret
+from rainier_ab.experiments.judge import Judgement, holdout_evaluator, weigh
+from rainier_ab.experiments.plan import Period, Plan, place
+from rainier_ab.experiments.registry import find_rows
+from rainier_ab.experiments.run import deflate
+from rainier_ab.experiments.run_card import RunCard, card_path, library_versions, read_card
+from rainier_ab.experiments.scoring_version import SCORING_VERSION, changes_after
+from rainier_ab.experiments.watches import watch_after
+from rainier_ab.forward.shadow import Cohort, PaperEvaluator, shadow_verdicts
+from rainier_ab.market.tables import SOURCES
+from rainier_ab.scoring.scorecard import Scorecard
+from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
+
+RELATIVE_TOLERANCE = 1e-9
+MOST_DIFFERENCES = 20
+
+
+@dataclass(frozen=True)
+class Replayed:
+    run_id: str
+    matches: bool
+    corpus_hash: str
+    differences: list[str]
+    notes: list[str]
+    card: str  # The file with its settings and versions.
+    data_revision: int
+    sources: list[str]  # What had been ingested by then, of days up to the window's last.
+
+
+def replay_run(workspace: Workspace, run_id: str) -> Replayed:
+    """Compute a run again from its card and the data as it stood then. Nothing is recorded.
+
+    The id of a registry row stands for its run.
+    """
+    rows = find_rows(workspace.store, ["run_id"], row_id=run_id)
+    if rows and not rows[0]["run_id"]:
+        raise RainierError(f"Row {run_id} came from no run of an experiment, so it has no replay.")
+    card = read_card(workspace, rows[0]["run_id"] if rows else run_id)
+    workspace = replace(workspace, settings=workspace.settings.model_copy(update=card.workspace))
+    plan = plan_of_card(workspace, card)
+    cards, judgement = _recompute(workspace, plan, card)
+    judged = {name: value for name, value in (card.judgement or {}).items() if name != "train_run"}
+    then = _figures(card.scorecards, judged)
+    now = _figures(deflate(cards, card.best_sharpe_by_luck), judgement)
+    if card.scoring_version != SCORING_VERSION:
+        # Another version hashes the same data otherwise, and may give figures that are new.
+        then = {name: it for name, it in then.items() if it != {} and not _is_about_hashes(name)}
+        now = {name: now.get(name) for name in then}
+    differences = [
+        f"{name}: was {then.get(name)}, is {now.get(name)}"
+        for name in sorted(then | now, key=_is_detail)
+        if not _agree(then.get(name), now.get(name))
+    ]
+    notes = list(_why(card, cards[0].evaluator_sha))
+    return Replayed(
+        run_id=card.run_id,
+        matches=not differences,
+        corpus_hash=cards[0].corpus_hash,
+        differences=differences[:MOST_DIFFERENCES],
+        notes=notes,
+        card=workspace.name_of(card_path(workspace, card.run_id)),
+        data_revision=card.data_revision,
+        sources=_sources(workspace, card),
+    )
+
+
+def _why(card: RunCard, evaluator_sha: str) -> Iterator[str]:
+    """What has changed since the run, besides the data."""
+    if card.scoring_version != SCORING_VERSION:
+        yield (
+            f"It was scored by version {card.scoring_version} of the scoring rules, and its stored "
+            f"numbers stay as they are. This release has version {SCORING_VERSION}."
+        )
+        yield from (f"Since then: {rule}" for rule in changes_after(card.scoring_version))
+    elif card.evaluator_sha != evaluator_sha:
+        yield "The code of your own rewards or type has changed since."
+    for name, was in card.versions.items():
+        if (now := library_versions().get(name)) != was:
+            yield f"{name} was {was}, and is {now}."
+
+
+def _is_about_hashes(name: str) -> bool:
+    return name.endswith("corpus_hash") or name.startswith("judgement.corpora")
+
+
+def _is_detail(name: str) -> bool:
+    """Verdicts and whole rewards are told first."""
+    return not re.fullmatch(r"[^.]+\.rewards\..*|.*\.verdict", name)
+
+
+def _sources(workspace: Workspace, card: RunCard) -> list[str]:
+    rows = workspace.store.read(SOURCES, revision=card.data_revision).to_pylist()
+    last = Window.parse(card.window).last
+    return list(dict.fromkeys(row["name"] for row in rows if row["first"] and row["first"] <= last))
+
+
+def plan_of_card(workspace: Workspace, card: RunCard) -> Plan:
+    """The experiment as it was then, whatever has become of its files."""
+    name = f"run {card.run_id}"
+    champion = parse_champion(card.champion_file, Document(name, card.champion))
+    if card.spec["challengers"] or card.spec["grid"]:
+        stored = card.challenger_files.items()
+        files = {file: parse_champion(file, Document(name, content)) for file, content in stored}
+        experiment = interpret(Document(name, card.spec), champion, files)
+    else:
+        promotions = find_rows(
+            workspace.store, kind="promotion", settings_hash=champion.candidate.hash
+        )
+        watched = (row for row in promotions if row["detail"]["watch"])
+        by_id = {row["detail"]["watch"]["id"]: row for row in watched}
+        experiment = watch_after(by_id[card.experiment_id], champion)
+    holdout = Window.parse(card.holdout) if card.holdout else None
+    return place(experiment, workspace.calendar, Window.parse(card.train), holdout)
+
+
+def _recompute(
+    workspace: Workspace, plan: Plan, card: RunCard
+) -> tuple[Sequence[Scorecard], object]:
+    """The card's scorecards and its judgement."""
+    window, revision = Window.parse(card.window), card.data_revision
+    if card.stage == "holdout":
+        look = Judgement.model_validate(card.judgement).look
+        train = Evaluator.open(workspace, plan.experiment, plan.train, revision)
+        holdout = holdout_evaluator(workspace, train, look.window)
+        return holdout.score(look.tested(plan.experiment)), weigh(look, train, holdout)
+    by_id = {each.id: each for each in plan.experiment.challengers}
+    challengers = [by_id[each.candidate_id] for each in card.scorecards[1:]]
+    if card.stage == "train":
+        period = Period("train", window, card.embargo)
+        return Evaluator.open(workspace, plan.experiment, period, revision).score(challengers), {}
+    paper = PaperEvaluator(workspace, plan, Cohort(window, challengers), revision)
+    return paper.score(challengers), {"verdicts": shadow_verdicts(workspace, plan, paper)}
+
+
+def _figures(cards: list[Scorecard], judgement: object) -> dict[str, Any]:
+    nested = {"": {card.candidate_id: card for card in cards}, "judgement": judgement}
+    figures = flatten(_keyed(to_jsonable_python(nested)))
+    # The code's identity is reported apart, and the last bits of a sum may differ between machines.
+    ignored = ("evaluator_sha", "returns_hash")
+    return {
+        name.lstrip("."): value for name, value in figures.items() if not name.endswith(ignored)
+    }
+
+
+def _keyed(value: Any) -> Any:
+    if isinstance(value, list):
+        value = {str(at): item for at, item in enumerate(value)}
+    return {key: _keyed(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _agree(then: object, now: object) -> bool:
+    if isinstance(then, float) and isinstance(now, float):
+        return math.isclose(then, now, rel_tol=RELATIVE_TOLERANCE, abs_tol=1e-12)
+    return then == now

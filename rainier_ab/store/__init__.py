@@ -1,0 +1,1 @@
+"""The workspace's data folder: append-only Parquet tables, changed in transactions."""

@@ -1,0 +1,252 @@
+"""Append-only Parquet tables, changed in transactions that number the store's revisions."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+from zlib import crc32
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from filelock import BaseFileLock, FileLock
+
+from rainier_ab.store.journal import Journal, staged_path
+from rainier_ab.store.manifest import Manifest, Part, read_manifest
+from rainier_ab.window import Window
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Narrow = Callable[[pa.Table], pa.Table]
+# The stores in which this process has a transaction open. Each one's lock guards its entry.
+_CHANGING: set[Path] = set()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A folder of Parquet files. Every row also records the `revision` that added it.
+
+    An append rewrites only the last file, until that has `part_rows`. So files stay few, and the
+    cost of an append does not grow with the table.
+    """
+
+    name: str
+    schema: pa.Schema
+    day_column: str | None = None
+    part_rows: int = 250_000
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        return self.schema.append(pa.field("revision", pa.int64()))
+
+    def as_stored(self, rows: pa.Table, revision: int) -> pa.Table:
+        rows = rows.select(self.schema.names).cast(self.schema)
+        if self.day_column:
+            rows = rows.sort_by(self.day_column)
+        return rows.append_column("revision", pa.repeat(revision, rows.num_rows))
+
+
+class Store:
+    """The data folder of the workspace at `root`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = root / "data"
+        self._manifest_path = self.folder / "manifest.json"
+        self._journal_path = self.folder / ".journal"
+
+    @property
+    def revision(self) -> int:
+        with self.locked() as manifest:
+            return manifest.revision
+
+    @contextmanager
+    def locked(self) -> Iterator[Manifest]:
+        """Keep every other process out, having finished any change that a kill interrupted."""
+        self.folder.mkdir(exist_ok=True)
+        with _lock(self.folder, os.getpid()):
+            if self._journal_path.exists():
+                # A newer release's journal is not ours to finish.
+                read_manifest(self._manifest_path, may_be_absent=True)
+                Journal(self.root, self._journal_path).finish()
+            yield read_manifest(self._manifest_path)
+
+    @contextmanager
+    def transaction(self) -> Iterator["Transaction"]:
+        """All of a change or none. Reads inside it see the store as it was before."""
+        with self.locked() as manifest:
+            if self.folder in _CHANGING:
+                raise RuntimeError("A transaction inside another would lose one of the two.")
+            # What a killed writer staged may be what fills the disk.
+            for leftover in self.folder.glob("*/.*.parquet.staged"):
+                leftover.unlink()
+            journal = Journal(self.root, self._journal_path)
+            transaction = Transaction(self, manifest, journal)
+            _CHANGING.add(self.folder)
+            try:
+                yield transaction
+                if transaction.has_changes:
+                    manifest.revision = transaction.revision
+                    journal.stage(self._manifest_path, manifest.model_dump_json(indent=1).encode())
+                    journal.commit()
+            finally:
+                _CHANGING.discard(self.folder)
+                journal.abandon()
+
+    def read(
+        self,
+        table: Table,
+        first: date | None = None,
+        last: date | None = None,
+        revision: int | None = None,
+        columns: Sequence[str] | None = None,
+        symbols: Sequence[str] | None = None,
+    ) -> pa.Table:
+        """Rows dated `first` to `last` that were there at `revision`, oldest revision first."""
+        bounds = [
+            (name, compare, bound)
+            for name, compare, bound in [
+                (table.day_column, pc.greater_equal, first),
+                (table.day_column, pc.less_equal, last),
+                ("revision", pc.less_equal, revision),
+                ("symbol", pc.is_in, None if symbols is None else pa.array(symbols, pa.string())),
+            ]
+            if bound is not None
+        ]
+        wanted = list(columns or table.stored_schema.names)
+        needed = list(dict.fromkeys(wanted + [str(name) for name, _, _ in bounds]))
+
+        def narrow(rows: pa.Table) -> pa.Table:
+            for name, compare, bound in bounds:
+                if not pc.all(keep := compare(rows[name], bound)).as_py():
+                    rows = rows.filter(keep)
+            return rows.select(wanted)
+
+        pieces = self._pieces(table, first, last, needed, narrow)
+        return pa.concat_tables(pieces or [table.stored_schema.empty_table().select(wanted)])
+
+    def _pieces(
+        self, table: Table, first: date | None, last: date | None, names: list[str], narrow: Narrow
+    ) -> list[pa.Table]:
+        def read_part(part: Part) -> pa.Table:
+            return narrow(read_checked(self.folder / table.name / part.name, part, names))
+
+        with self.locked() as manifest:
+            parts = [part for part in self.parts(table, manifest) if part.touches(first, last)]
+            return _on_all_cores(read_part, parts)
+
+    def read_after(self, table: Table, count: int) -> pa.Table:
+        """The rows after the first `count`, as stored. Files that end before them are not read."""
+        pieces = []
+        with self.locked() as manifest:
+            for part in self.parts(table, manifest):
+                if count < part.rows:
+                    rows = read_checked(self.folder / table.name / part.name, part)
+                    pieces.append(rows.slice(max(count, 0)))
+                count -= part.rows
+        return pa.concat_tables(pieces or [table.stored_schema.empty_table()])
+
+    def check(self, table: Table) -> None:
+        """Raise the error of any file of the table that is damaged or missing."""
+        self.read(table, columns=["revision"])
+
+    def is_empty(self, table: Table) -> bool:
+        with self.locked() as manifest:
+            return not any(part.rows for part in manifest.tables.get(table.name, []))
+
+    def extent(self, table: Table) -> Window | None:
+        """The first and last day that a table has rows for."""
+        with self.locked() as manifest:
+            parts = self.parts(table, manifest)
+        days = [day for part in parts for day in (part.first, part.last) if day]
+        return Window(min(days), max(days)) if days else None
+
+    def parts(self, table: Table, manifest: Manifest) -> list[Part]:
+        """A table's files, having checked that its folder holds just those."""
+        return manifest.parts_in(self.folder / table.name)
+
+
+class Transaction:
+    def __init__(self, store: Store, manifest: Manifest, journal: Journal) -> None:
+        self.revision = manifest.revision + 1
+        self.has_changes = False
+        self._store = store
+        self._manifest = manifest
+        self._journal = journal
+        self._appended: set[str] = set()
+
+    def append(self, table: Table, rows: pa.Table) -> None:
+        if not rows.num_rows:
+            return
+        rows = table.as_stored(rows, self.revision)
+        is_again = table.name in self._appended
+        parts = self._manifest.tables.setdefault(table.name, [])
+        if not is_again:
+            self._store.parts(table, self._manifest)
+        if parts and parts[-1].rows < table.part_rows:
+            open_part = parts.pop()
+            path = self._store.folder / table.name / open_part.name
+            stored = read_checked(staged_path(path) if is_again else path, open_part)
+            rows = pa.concat_tables([stored, rows])
+        self._appended.add(table.name)
+        self._write_parts(table, rows, len(rows))
+
+    def rebuild(self, table: Table, rows: pa.Table) -> list[Part]:
+        """Write a table's files again, from rows that have their revisions. Only for a repair."""
+        count = len(self._manifest.tables.pop(table.name))
+        self._appended.add(table.name)
+        # A journal removes no file, so those that are no longer needed are left empty.
+        self._write_parts(table, rows, max(len(rows), (count - 1) * table.part_rows + 1))
+        return list(self._manifest.tables[table.name])
+
+    def _write_parts(self, table: Table, rows: pa.Table, end: int) -> None:
+        parts = self._manifest.tables.setdefault(table.name, [])
+        pieces = [rows.slice(at, table.part_rows) for at in range(0, end, table.part_rows)]
+        for piece, content in zip(pieces, _on_all_cores(_encode, pieces), strict=True):
+            parts.append(self._write_part(table, len(parts) + 1, piece, content))
+
+    def write_file(self, path: Path, content: bytes) -> None:
+        """Make any file of the workspace part of this change."""
+        self.has_changes = True
+        self._journal.stage(path, content)
+
+    def _write_part(self, table: Table, number: int, rows: pa.Table, content: bytes) -> Part:
+        name = f"{number:06}.parquet"
+        self.write_file(self._store.folder / table.name / name, content)
+        days = pc.min_max(rows[table.day_column]).as_py() if table.day_column else {}
+        return Part(
+            name=name,
+            rows=rows.num_rows,
+            crc32=crc32(content),
+            first=days.get("min"),
+            last=days.get("max"),
+        )
+
+
+def _on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    if len(items) < 2:
+        return list(map(work, items))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(work, items))
+
+
+def read_checked(path: Path, part: Part, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(part.content(path))).read(columns, use_threads=False)
+
+
+@lru_cache
+def _lock(folder: Path, process: int) -> BaseFileLock:
+    """A lock is slow to make, and a forked process needs its own."""
+    return FileLock(folder / ".lock", is_singleton=True)
+
+
+def _encode(rows: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    # In one chunk, the same rows give the same bytes, which proves a repair exact.
+    pq.write_table(rows.combine_chunks(), sink, compression="zstd")
+    return bytes(sink.getvalue())

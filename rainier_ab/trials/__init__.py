@@ -1,1 +1,0 @@
-"""Experiments: specs, co-evaluation, the registry, the bar and promotion."""

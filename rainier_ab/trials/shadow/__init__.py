@@ -1,1 +1,0 @@
-"""The paper shadow: baskets recorded on the day, and what became of them."""

@@ -1,1 +1,0 @@
-from rainier_ab_tests.feed import fed_workspace, shadow_clock  # noqa: F401

@@ -1,0 +1,219 @@
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+
+from rainier_ab.candidates.rules.type import Rules
+from rainier_ab.errors import RainierError
+from rainier_ab.experiments.catalog import load_experiment
+from rainier_ab.experiments.plan import plan_experiment
+from rainier_ab.forward import deciding, halting
+from rainier_ab.forward.decisions import final_decisions
+from rainier_ab.forward.paper_log import PAPER_DAYS
+from rainier_ab.forward.readiness import paper_status
+from rainier_ab.forward.shadow import PaperEvaluator, cohorts
+from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.search.strategy_file import read_strategy
+from rainier_ab.window import Window
+from rainier_ab_tests.forward.paper.days import RESTLESS
+from rainier_ab_tests.search.markets import (
+    save_strategy,
+    store_closes,
+    store_event,
+    waves,
+)
+from rainier_ab_tests.support import write_spec
+
+
+def test_day_by_day_paper_makes_the_backtests_trades_and_earns_readiness(cli, empty, in_its_time):
+    closes = waves(610, "ABCDEFGH")
+    store_closes(empty, **{symbol: series[:560] for symbol, series in closes.items()})
+    size = {"when": "close > sma(n)", "size": "equity_pct(10)"}
+    save_strategy(empty, entry=size, params={"n": {"value": 30, "range": [2, 20]}})
+    tuned = cli(empty, "tune", "wave", "--format", "json").json
+    assert tuned["walk_forward"]["passed"] and tuned["stress"]["passed"]
+    for file in ("reports/wave-tuned.yaml", "wave"):
+        assert cli(empty, "paper", "start", file).status == 0
+    for end in (561, 562, 575, 589, 590):
+        store_closes(empty, **{symbol: series[:end] for symbol, series in closes.items()})
+        winner, untuned = cli(empty, "paper", "status", "--format", "json").json
+        assert (winner["paper_days"], winner["ready_for_live"]) == (end - 560, end == 590)
+    assert "a passed walk-forward, a passed stress test (no `tune`" in ", ".join(
+        untuned["waiting_for"]
+    )
+    window = "--from", winner["started"], "--to", winner["as_of"], "--no-report", "--format", "json"
+    assert (
+        winner["trades"]
+        == cli(empty, "backtest", "reports/wave-tuned.yaml", *window).json["trades"]
+    )
+    revision = empty.store.revision
+    assert "wave-tuned is ready for live" in cli(empty, "paper", "status").out
+    assert empty.store.revision == revision
+    cli(empty, "halt", "--strategy", "wave-tuned")
+    assert not paper_status(empty)[0].ready_for_live
+
+
+@pytest.mark.parametrize(
+    ("option", "first", "second"),
+    [([], "", ""), (["--strategy", "s"], "", "AB"), (["--symbol", "a"], "B", "B")],
+)
+def test_a_halt_stops_pending_orders_until_the_operator_lifts_it(cli, days, option, first, second):
+    days.start(**RESTLESS)
+    days.start("t", **RESTLESS | {"capital": 50_000})
+    assert len(days.status().orders) == 2
+    assert cli(days.workspace, "halt", *option, "--reason", "news").status == 0
+    assert [order.symbol for order in days.status().orders] == list(first)
+    days.arrive([100, 100])
+    assert [[symbol for _, symbol in days.entries(at)] for at in (0, 1)] == [
+        list(first),
+        list(second),
+    ]
+    assert cli(days.workspace, "halts", "--format", "json").json[0]["reason"] == "news"
+    assert cli(days.workspace, "resume", "--symbol", "B").status == 1
+    assert cli(days.workspace, "resume", *option).status == 0
+    days.arrive([100, 100])
+    assert [entry for entry in days.entries() if entry[1] == "A"] == [(4, "A")]
+
+
+def test_a_halt_cannot_undo_a_loss_whose_prices_are_stored(days):
+    days.start(**RESTLESS | {"universe": ["A"]})
+    days.arrive([100])
+    days.arrive([50])
+    halting.halt(days.workspace)
+    days.arrive([50] * 3)
+    assert (days.entries(), days.status().equity) == ([(1, "A")], 99_500)
+
+
+def test_a_strategy_whose_prices_have_ended_does_not_backdate_a_halt(days):
+    days.start(**RESTLESS | {"universe": ["A"]})
+    days.start("delisted", **RESTLESS | {"universe": ["B"]})
+    store_closes(days.workspace, 1, A=[100] * 4)
+    before = days.entries()
+    halting.halt(days.workspace)
+    assert days.entries() == before == [(1, "A"), (3, "A")]
+
+
+def test_a_halt_holds_signalled_exits_back_and_leaves_stops(days):
+    once = {"exit": {"when": "position_age_bars() == 1"}, "risk": {"stop_loss_pct": 5}}
+    days.start(**RESTLESS | once)
+    days.arrive([100])
+    days.status()
+    halting.halt(days.workspace)
+    days.arrive([100, 90])
+    status = days.status()
+    assert [(it.symbol, it.reason) for it in status.trades] == [("A", "stop_loss")]
+    assert ([it.symbol for it in status.positions], status.orders) == (["B"], [])
+    halting.resume(days.workspace)
+    days.arrive([90])
+    assert [it.exit_date for it in days.status().trades if it.symbol == "B"] == [days.dates[4]]
+
+
+def test_revised_prices_and_an_edited_file_do_not_change_past_orders(cli, days):
+    days.start(**RESTLESS | {"entry": {"when": "close < 99.5", "size": "fixed_usd(1000)"}})
+    days.arrive([99, 100, 100, 100])
+    assert days.entries() == [(2, "A")]
+    store_closes(days.workspace, 1, A=[100, 100, 99, 100])
+    save_strategy(days.workspace, "s", **RESTLESS)
+    assert days.entries() == [(2, "A")]
+    assert "on paper already" in cli(days.workspace, "paper", "start", "s").err
+    assert "means a shadow" in cli(days.workspace, "paper", "start", "s", "--name", "a.b").err
+    assert cli(days.workspace, "paper", "stop", "s").status == 0
+    assert "on paper before" in cli(days.workspace, "paper", "start", "s").err
+    assert paper_status(days.workspace) == []
+    assert days.workspace.store.read(PAPER_DAYS)["symbols"].to_pylist()[:2] == [[], ["A"]]
+
+
+def test_a_shadow_obeys_the_operator_alone_and_remembers_being_halted(days):
+    workspace = days.workspace
+    rules = read_strategy(
+        workspace, save_strategy(workspace, "s", **RESTLESS | {"universe": ["A"]})
+    ).strategy
+    write_spec(
+        workspace,
+        champion="s.yaml",
+        layer="side",
+        challengers=[{"id": "c", "override": {"side": "short"}}],
+    )
+
+    def entries():
+        corpus = workspace.corpus(
+            Window(days.dates[0], days.dates[days.count - 1]), Rules().scope([rules])
+        )
+        replay = Rules().prepare(corpus, Terms(), workspace.store)(rules)
+        span = Span(0, corpus.last)
+        picks = replay.picks(Span(0, corpus.last, on_paper=True))
+        settled, heedless = replay.settle(span, picks), replay.settle(span, replay.picks(span))
+        assert np.flatnonzero(picks[:-1, 0] >= 0).tolist() == (settled.holds().bought - 1).tolist()
+        assert 3 not in heedless.holds().bought
+        assert len(replay.outcomes(span).holds().bought) == days.count // 2
+        later = replay.settle(Span(min(5, corpus.last), corpus.last), picks)
+        assert corpus.last < 5 or later.interrupted is None
+        halted = (settled.extension or {}).get("halted")
+        return settled.holds().bought.tolist(), halted, settled.interrupted
+
+    days.arrive([100, 100])
+    days.start("twin", **RESTLESS | {"universe": ["A"]})
+    halting.halt(workspace, strategy="twin")
+    halting.halt(workspace, symbol="B")
+    halting.halt(workspace, strategy="trial.c")
+    halting.halt(workspace, strategy="trial.champion")
+    days.arrive([100, 100])
+    why = "trial.champion, by the operator on 2020-01-06: no reason given"
+    assert entries() == ([1], why, f"a halt of {why}")
+    halting.resume(workspace, strategy="trial.champion")
+    days.arrive([100] * 14)
+    assert entries() == ([1, 6, 8, 10, 12, 14, 16, 18], None, f"a halt of {why}")
+    with pytest.raises(RainierError, match="no halt on trial"):
+        halting.resume(workspace, strategy="trial.champion")
+
+
+def test_the_daily_shadow_records_and_fills_no_halted_order(days, monkeypatch):
+    workspace = days.workspace
+    days.arrive([100] * 29)
+    save_strategy(workspace, "s", **RESTLESS)
+    challengers = [{"id": "c", "override": {"side": "short"}}]
+    window = {"train": f"{days.dates[0]}..{days.dates[29]}"}
+    write_spec(workspace, champion="s.yaml", layer="side", challengers=challengers, window=window)
+    plan = plan_experiment(workspace, load_experiment(workspace, "trial"))
+    monkeypatch.setattr(
+        deciding, "clock", lambda: workspace.calendar.closes_at(days.dates[days.count - 1])
+    )
+    for evening in range(30, 35):
+        days.arrive([100])
+        deciding.decide_baskets(workspace, plan)
+        if evening == 30:
+            halting.halt(workspace, symbol="A")
+    champion = plan.experiment.champion.candidate
+    made = final_decisions(workspace.store, "trial")[plan.experiment.key(champion)]
+    assert [day for day, decision in made.items() if "A" in decision.symbols] == [days.dates[30]]
+    (cohort,) = cohorts(workspace, plan, days.dates[34])
+    outcomes = PaperEvaluator(workspace, plan, cohort).outcomes(champion)
+    assert [trade.symbol for trade in outcomes.trades] == ["B", "B"]
+    assert outcomes.extension["halted"].startswith("A, by the operator")
+    assert "a halt of A" in outcomes.interrupted
+
+
+def test_an_event_that_is_learnt_later_erases_no_trade(days):
+    days.start(**RESTLESS)
+    days.arrive([100] * 8)
+    before = days.entries()
+    store_event(days.workspace, "earnings_date", "A", 4)
+    assert days.entries() == before and (3, "A") in before
+
+
+@pytest.mark.parametrize(("side", "stop", "target"), [("long", 95, 120), ("short", 105, 80)])
+def test_orders_have_their_budgets_and_positions_their_levels(days, side, stop, target):
+    entry = {"when": "true", "size": "equity_pct(10)"}
+    risk = {"stop_loss_pct": 5, "take_profit_pct": 20}
+    days.start(**RESTLESS | {"entry": entry, "exit": {}}, risk=risk, side=side)
+    assert list(map(astuple, days.status().orders)) == [
+        (symbol, "enter", 10_000, 5, None, 20) for symbol in "AB"
+    ]
+    days.arrive([100])
+    assert [(it.stop, it.target) for it in days.status().positions] == [(stop, target)] * 2
+    assert days.status().orders == []
+
+
+def test_each_leg_of_a_pair_has_its_budget(days):
+    days.start(**RESTLESS, side="pair")
+    assert [(it.symbol, it.budget) for it in days.status().orders] == [("A", 1000), ("B", 1000)]

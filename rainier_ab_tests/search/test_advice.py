@@ -1,0 +1,85 @@
+import json
+
+import pytest
+
+from rainier_ab.experiments.catalog import load_experiment
+from rainier_ab.experiments.ledger import Ledger
+from rainier_ab.llm.call_log import REJECTIONS
+from rainier_ab.search.strategy_file import read_strategy
+from rainier_ab_tests.llm.stand_in import StandIn, in_turn
+from rainier_ab_tests.search.proposing import files_of, planted, served
+
+STRATEGY = "universe: [AAPL]\nparams: {n: {value: 9, range: [2, 20]}}\nentry:\n  when: rsi(n) < 30"
+SPEC = "layer: basket\nchallengers: [{id: wide, override: {basket_size: 8}}]\n"
+
+
+def test_a_draft_is_repaired_until_it_is_a_valid_strategy(empty, cli):
+    texts = [STRATEGY.replace("rsi", "rsy"), STRATEGY.replace("AAPL", "TSLA"), STRATEGY]
+    with StandIn(in_turn(*({"kind": "strategy", "yaml": text} for text in texts))) as server:
+        arguments = "draft", "Buy aapl when it is oversold.", "--name", "low", *served(server)
+        assert cli(empty, *arguments).status == 0
+        assert "is taken" in cli(empty, *arguments).err
+    assert read_strategy(empty, "low").strategy.tunable == {"n": (2, 20)}
+    assert empty.store.read(REJECTIONS)["kind"].to_pylist() == ["invalid", "symbols"]
+
+
+def test_a_drafted_experiment_is_a_draft_that_cannot_be_pooled(empty, cli):
+    with StandIn(in_turn({"kind": "experiment", "yaml": SPEC})) as server:
+        assert cli(empty, "draft", "Hold eight.", "--name", "wide", *served(server)).status == 0
+    spec = (experiment := load_experiment(empty, "wide")).spec
+    assert (spec.status, spec.tuned) == ("draft", True)
+    assert experiment.challengers[0].settings.basket_size == 8
+
+
+@pytest.mark.parametrize(
+    "text",
+    [SPEC + "gate: {alpha: 0.5}", SPEC + "status: active", SPEC.replace("8", "1"), "import os"],
+)
+def test_a_draft_that_oversteps_writes_nothing(empty, cli, text):
+    before = files_of(empty)
+    with StandIn(in_turn({"kind": "experiment", "yaml": text})) as server:
+        printed = cli(empty, "draft", "Hold eight.", *served(server))
+    assert printed.status == 1 and "nothing valid in 4 tries" in printed.err
+    assert files_of(empty) == before
+
+
+def test_a_draft_needs_a_model_and_a_plain_name(empty, cli):
+    assert "needs a model" in cli(empty, "draft", "Hold eight.").err
+    with StandIn(in_turn("")) as server:
+        assert "--name" in cli(empty, "draft", "Hold.", "--name", "../a", *served(server)).err
+
+
+def test_a_critique_keeps_true_figures_and_drops_false_ones(tmp_path, cli):
+    def script(asked):
+        fall = json.loads(asked.prompt)["figures"]["max_drawdown_pct"]
+        words = {
+            "look_ahead": "None.",
+            "survivorship": "Some.",
+            "overfitting": "It made 999 trades.",
+        }
+        return words | {"worst_case": f"Its drawdown was {fall}%. Its Sharpe ratio is {fall}."}
+
+    workspace = planted(tmp_path)
+    alone = cli(workspace, "critique", "start", "--format", "json").json
+    with StandIn(script) as server:
+        review = cli(workspace, "critique", "start", *served(server), "--format", "json").json
+    assert review["checks"] == alone["checks"] and not alone["notes"]
+    assert any(check.startswith("Stress") for check in review["checks"])
+    fall = review["figures"]["max_drawdown_pct"]
+    assert review["notes"]["worst_case"] == f"Its drawdown was {fall}%."
+    assert "overfitting" not in review["notes"]
+    assert workspace.store.read(REJECTIONS)["kind"].to_pylist() == ["figure", "figure"]
+    assert {entry.stage for entry in Ledger(workspace.store).of("reveal")} == {"train"}
+
+
+def test_an_experiments_run_can_be_given_a_post_mortem(workspace, cli):
+    words = {"what_worked": "Little.", "what_failed": "It returned 480%.", "what_next": "Wait."}
+    with StandIn(in_turn(words)) as server:
+        printed = cli(workspace, "post-mortem", "layer-weights", *served(server))
+    assert "Little." in printed.out and "480" not in printed.out + printed.err
+    assert not Ledger(workspace.store).of("look")
+
+
+def test_a_critique_has_the_mechanical_checks_of_its_file(tmp_path, cli):
+    workspace = planted(tmp_path, entry={"when": "close < 0"})
+    assert "Never fires: entry.when" in cli(workspace, "critique", "start").out

@@ -1,0 +1,244 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from fcmaes.decpp import DE_C
+from scipy.optimize import Bounds
+
+import rainier_ab as ab
+from rainier_ab.candidates.rules import engine
+from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.experiments.ledger import Ledger
+from rainier_ab.experiments.registry import find_rows
+from rainier_ab.scoring.rewards import find_reward
+from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.search import optimiser as searching
+from rainier_ab.search.strategy_file import read_strategy
+from rainier_ab.search.stress import resampled_markets, stationary_draw, stress
+from rainier_ab.search.study import open_study
+from rainier_ab.search.tuning_plan import TuningPlan
+from rainier_ab.search.walk_forward import log_wealth, tune_walk_forward
+from rainier_ab_tests.candidates.rules.charts import corpus_of, strategy
+from rainier_ab_tests.search.markets import days_of, save_strategy, store_closes, waves
+
+FOLLOW = {"entry": "close > sma(n)", "exit": "close < sma(n)", "universe": list("ABCD")}
+
+
+def simulator_of(closes, cost_bps=5, calendar="XNYS", **settings):
+    corpus = corpus_of(calendar, **closes)
+    return Simulator.of(strategy(**settings), corpus, Terms(cost_bps=cost_bps)), Span(
+        0, corpus.last
+    )
+
+
+def tunable(value=30, low=2, high=60):
+    return {"n": {"value": value, "range": [low, high]}}
+
+
+def test_log_wealth():
+    assert log_wealth([math.exp(0.3), math.exp(-0.1)]) == pytest.approx(0.1 - 0.5 * 0.2)
+
+
+@pytest.mark.parametrize(("objective", "best"), [("sharpe", max), ("max_drawdown", min)])
+def test_the_search_finds_the_best_of_a_grid_that_it_cannot_cover(objective, best):
+    params = tunable() | {"stop": {"value": 3, "range": [0.5, 5.0]}}
+    simulator, span = simulator_of(
+        waves(200), params=params, risk={"stop_loss_pct": "stop"}, **FOLLOW
+    )
+    reward = find_reward(objective)
+    found = searching.search(simulator, [span], reward, 1280, seed=1)
+    scores = [
+        reward(simulator.run(span, {"n": n, "stop": stop}).outcomes)
+        for n in range(2, 61)
+        for stop in np.arange(0.5, 5.1, 0.25)
+    ]
+    assert found.scores[0] == reward(simulator.run(span, found.values[0]).outcomes)
+    assert np.mean([best(it, found.scores[0]) != found.scores[0] for it in scores]) < 0.01
+    assert found.distinct < found.evaluations == 1280
+
+
+def test_a_fold_is_chosen_without_its_test_days_on_any_number_of_cores(monkeypatch):
+    closes, plan = waves(500), TuningPlan(evaluations=128)
+    other = {
+        symbol: closes[symbol][:252] + later[252:] for symbol, later in waves(500, seed=5).items()
+    }
+    first, changed = (
+        tune_walk_forward(*simulator_of(it, params=tunable(), **FOLLOW), plan)
+        for it in (closes, other)
+    )
+    assert (first.folds[0].params, first.folds[0].train_score) == (
+        changed.folds[0].params,
+        changed.folds[0].train_score,
+    )
+    assert first.folds[0].growth != changed.folds[0].growth
+    assert first.passed
+    monkeypatch.setattr(searching, "core_count", lambda: 1)
+    assert tune_walk_forward(*simulator_of(closes, params=tunable(), **FOLLOW), plan) == first
+    assert len(engine.simulate.signatures) == 1
+
+
+def test_a_seed_gives_one_result_whatever_the_optimiser_did_before():
+    arguments = *simulator_of(waves(500), params=tunable(), **FOLLOW), TuningPlan(evaluations=64)
+    first = tune_walk_forward(*arguments)
+    for size in (31, 33, 35):
+        DE_C(1, Bounds([0.0], [9.0]), size, rg=np.random.default_rng(size), x0=[3.0]).ask()
+        assert tune_walk_forward(*arguments) == first
+
+
+def test_folds_roll_or_anchor_and_crypto_is_held_to_buy_and_hold():
+    rising = {
+        symbol: [it * 1.01**at for at, it in enumerate(closes)]
+        for symbol, closes in waves(450).items()
+    }
+    rules = FOLLOW | {
+        "entry": {"when": "close > lag(close, n)", "size": "equity_pct(5)"},
+        "exit": "true",
+    }
+    plan = TuningPlan(evaluations=64)
+    shares = tune_walk_forward(
+        *simulator_of(rising, params=tunable(), **rules), replace(plan, anchored=True)
+    )
+    coins = tune_walk_forward(
+        *simulator_of(rising, calendar="24/7", params=tunable(), **rules), plan
+    )
+    assert len({fold.train[:10] for fold in shares.folds}) == 1
+    assert len({fold.train[:10] for fold in coins.folds}) == len(coins.folds) == 3
+    assert (shares.against_hold, coins.against_hold, coins.passed) == (False, True, False)
+    assert coins.log_wealth == pytest.approx(
+        log_wealth([it.growth / it.held_growth for it in coins.folds])
+    )
+
+
+def test_few_trades_are_unrepresentative():
+    rising = {"A": [100 * 1.001**at for at in range(450)]}
+    walked = tune_walk_forward(*simulator_of(rising), TuningPlan())
+    assert walked.log_wealth > 0
+    assert not walked.representative
+    assert not walked.passed
+
+
+def zigzag(step):
+    return {symbol: [100 + step * (at % 2) for at in range(200)] for symbol in "AB"}
+
+
+SOUND = waves(400, "ABCDEFGH")
+# After a rise it buys at the low that follows, and sells at the high.
+BOUNCE = {"entry": "close > lag(close)", "exit": "true", "universe": ["A", "B"]}
+BOUNCE_BUT_SPIKY = BOUNCE | {"entry": "close > lag(close, n)", "params": tunable(5, 1, 9)}
+
+
+@pytest.mark.parametrize(
+    ("closes", "settings", "flag"),
+    [
+        (SOUND, FOLLOW | {"params": tunable(8)}, None),
+        (SOUND, FOLLOW | {"params": tunable(8, 8, 20)}, "At a bound: n is 8"),
+        (zigzag(0.13), BOUNCE, "Collapse under doubled costs"),
+        (zigzag(2), BOUNCE, "Collapse under a one-bar delay"),
+        (zigzag(2), BOUNCE_BUT_SPIKY, "Collapse under nudged parameters"),
+        (
+            SOUND | {it: zigzag(1)["A"] * 2 for it in "EFGH"},
+            FOLLOW
+            | {"params": tunable(8), "entry": "close > sma(n) and close != 101 or close == 100"},
+            "Collapse under other symbols",
+        ),
+        (
+            waves(400, "A") | {it: [100] * 400 for it in "BCD"},
+            FOLLOW | {"params": tunable(8)},
+            "One symbol: A made 100%",
+        ),
+        (zigzag(2), BOUNCE | {"entry": "close < lag(close)"}, "does not gain"),
+    ],
+)
+def test_stress_flags(closes, settings, flag):
+    result = stress(*simulator_of(closes, **settings))
+    assert result.passed == (flag is None)
+    assert flag is None or any(flag in each for each in result.flags)
+
+
+def test_a_rule_fitted_to_one_path_collapses_on_others():
+    closes = {"A": [100, *(99 * 1.002 ** min(at, 300 - 2 * at) for at in range(400))]}
+    fitted = simulator_of(closes, entry="close == 100", exit="position_age_bars() > 95")
+    assert stress(*fitted).flags == ["Collapse under bootstrap paths."]
+
+
+def test_paths_repeat_whole_days_of_all_symbols_in_runs():
+    random = np.random.default_rng(0)
+    assert np.mean(np.diff(stationary_draw(100_000, random)) != 1) == pytest.approx(
+        1 / 20, rel=0.05
+    )
+    simulator, _ = simulator_of(waves(300), params=tunable(), **FOLLOW)
+    real = simulator.market
+    (path,) = resampled_markets(real, simulator.strategy, Span(50, 299), 1, random)
+    moves, drawn = (np.diff(np.log(it.tape["close"]), axis=0) for it in (real, path))
+    assert drawn == pytest.approx(moves[path.origin[1:] - 1])
+    assert path.origin[:51].tolist() == list(range(51))
+    assert path.origin[51:].min() > 50
+
+
+def test_tune_records_its_evaluations_and_sees_no_sealed_day(cli, empty):
+    store_closes(empty, **waves(560, "ABCDEFGH"))
+    arguments = "tune", save_strategy(empty), "--format", "json"
+    tuned = cli(empty, *arguments).json
+    assert tuned["window"].endswith(str(days_of(empty)[496]))
+    store_closes(empty, 497, **waves(63, seed=9))
+    assert cli(empty, *arguments).json == tuned
+    (row,), walked = find_rows(empty.store, kind="tune"), tuned["walk_forward"]
+    assert row["detail"]["evaluations"] == walked["evaluations"] == 4 * 192
+    assert Ledger(empty.store).trial_count() >= row["n_trials"] == walked["distinct_settings"] > 50
+    winner = read_strategy(empty, "reports/wave-tuned.yaml").strategy
+    assert (winner.params, winner.ranges) == (tuned["params"], {"n": (2, 60)})
+    assert len(ab.show(empty, "registry")) == 1
+    assert "too few" in cli(empty, "tune", "wave", "--to", days_of(empty)[30]).err
+    assert "daily returns" in cli(empty, "tune", "wave", "--objective", "win_rate").err
+    assert open_study(empty, read_strategy(empty, "wave")).corpus.last == 496
+
+
+def test_losers_held_at_the_ends_of_folds_are_not_hidden_by_a_perfect_win_rate():
+    rules = {"entry": "roc(3) < 0", "exit": "position_pnl_pct() > 1", "universe": list("ABCD")}
+    walked = tune_walk_forward(*simulator_of(waves(500), **rules), TuningPlan())
+    assert walked.rewards["win_rate"] == 1 > 0 > walked.rewards["total_return"]
+    assert any(it.startswith("Open losses") for it in walked.warnings)
+
+
+def test_no_costs_are_not_a_passed_test_of_doubled_costs():
+    for cost_bps, runs in [(0, 0), (5, 1)]:
+        doubled = stress(*simulator_of(SOUND, cost_bps, params=tunable(8), **FOLLOW)).tests[0]
+        assert (doubled.test, doubled.runs) == ("doubled costs", runs)
+
+
+def test_a_winner_is_not_out_of_sample_on_the_days_that_chose_it(empty):
+    store_closes(empty, **waves(900))
+    days = days_of(empty)
+    tuned = ab.tune(empty, save_strategy(empty), last=days[400], evaluations=64)
+    frozen = save_strategy(empty, "frozen", params=tuned.params)
+    with pytest.raises(ab.RainierError, match="3 of 3 test windows are not unseen"):
+        ab.tune(empty, frozen, last=days[400])
+    assert ab.tune(empty, frozen, first=days[401]).walk_forward.folds
+
+
+def test_tune_overwrites_no_file_of_the_users_and_keeps_numbers_as_numbers(cli, empty):
+    store_closes(empty, **waves(560))
+    save_strategy(empty, params=tunable(-2, -3, -1), entry={"when": "roc(3) < n"}, exit={})
+    champion = empty.champions / "wave.yaml"
+    before = champion.read_text()
+    assert "exists already" in cli(empty, "tune", "wave", "--save", champion).err
+    assert champion.read_text() == before
+    printed = cli(empty, "tune", "wave", "--format", "csv")
+    assert {float(row.split(",")[-1]) for row in printed.out.splitlines()[1:]} <= {-3, -2, -1}
+    assert printed.err.splitlines()[-1].startswith("The walk-forward FAILED")
+    assert "FAILED" in (empty.root / "reports/wave-tuned.yaml").read_text()
+
+
+def test_ranges_that_were_narrowed_around_a_winner_cannot_pass_on_its_days(empty):
+    store_closes(empty, **waves(560))
+
+    def walked(name, *bounds):
+        file = save_strategy(empty, name, params=tunable(10, *bounds))
+        return ab.tune(empty, file, evaluations=64).walk_forward
+
+    results = [walked("first", 2, 20), walked("narrow", 7, 11), walked("wide", 2, 30)]
+    results.append(walked("again", 2, 20))
+    assert min(it.log_wealth for it in results) > 0
+    assert [it.in_sample for it in results] == [False, True, False, False]
+    assert [it.passed for it in results] == [True, False, True, True]

@@ -13,7 +13,11 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    InvalidFileError,
+    RainierError,
+    unknown,
+)
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 32
@@ -69,11 +73,13 @@ class Document:
     content: dict[str, Any]
     lines: Mapping[Place, int] = field(default_factory=dict)
 
-    def error(self, place: Place, message: str) -> RainierError:
+    def error(self, place: Place, message: str) -> InvalidFileError:
+        """An error that names the file, and the line of `place` or of the nearest key above it."""
         while place and place not in self.lines:
             place = place[:-1]
-        line = f":{self.lines.get(place, 1)}" if self.lines else ""
-        return RainierError(f"{self.name}{line}: {message}")
+        line = self.lines.get(place, 1) if self.lines else None
+        where = f"{self.name}:{line}" if line else self.name
+        return InvalidFileError(f"{where}: {message}", self.name, line)
 
     def parse(self, model: type[Model], content: Mapping[str, Any] | None = None) -> Model:
         """Validate the whole document, or the given choice of its top-level keys."""
@@ -87,9 +93,9 @@ def read_document(path: Path, name: str | None = None) -> Document:
     """Read a YAML mapping. Errors call the file `name`."""
     name = name or str(path)
     if not path.is_file():
-        raise RainierError(f"{name}: there is no such file.")
+        raise InvalidFileError(f"{name}: there is no such file.")
     if path.stat().st_size > MAX_BYTES:
-        raise RainierError(f"{name}: larger than the limit of {MAX_BYTES:,} bytes.")
+        raise InvalidFileError(f"{name}: larger than the limit of {MAX_BYTES:,} bytes.")
     return parse_document(path.read_bytes(), name)
 
 
@@ -99,11 +105,11 @@ def parse_document(content: bytes, name: str) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = " ".join(filter(None, [error.problem, error.context]))
-        raise RainierError(
+        raise InvalidFileError(
             f"{name}:{line}: not valid YAML: {problem}. {_remedy(content)}"
         ) from None
     except yaml.YAMLError:
-        raise RainierError(f"{name}: not text in UTF-8. Save it as UTF-8.") from None
+        raise InvalidFileError(f"{name}: not text in UTF-8. Save it as UTF-8.") from None
 
 
 def _remedy(content: bytes) -> str:
@@ -138,7 +144,7 @@ class _Builder:
                 raise self.error(event, "a second YAML document. Keep one in each file.")
             content = content if value is None else value
         if not isinstance(content, dict):
-            raise RainierError(f"{self.name}:1: expected lines of the form 'key: value'.")
+            raise InvalidFileError(f"{self.name}:1: expected lines of the form 'key: value'.")
         return Document(self.name, content, self.lines)
 
     def value(self, event: Any, place: Place) -> Any:

@@ -1,11 +1,75 @@
-"""The error for anything that a user can put right."""
+"""The kinds of error that a user can put right."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import ClassVar
 
 
 class RainierError(Exception):
-    """A mistake in the user's files, data or request. The message names the place and remedy."""
+    """Something that the user can put right. The message names the place and the remedy.
+
+    A program tells errors apart by their class or their `kind`, and never by the message.
+    """
+
+    kind: ClassVar[str] = "error"
+
+
+class InvalidOptionError(RainierError):
+    """An option or argument is unknown, missing or out of range."""
+
+    kind = "invalid_option"
+
+
+class InvalidFileError(RainierError):
+    """A file or other source cannot be read as it is. `file` and `line` say where, if known."""
+
+    kind = "invalid_file"
+
+    def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.file, self.line = file, line
+
+
+class NotFoundError(RainierError):
+    """No experiment, run, file or other thing has the name that was given."""
+
+    kind = "not_found"
+
+
+class MissingDataError(RainierError):
+    """The stored data is too short for the request, or lacks something that it reads."""
+
+    kind = "missing_data"
+
+
+class RefusedError(RainierError):
+    """The request is understood, and a rule that keeps the results honest or safe forbids it."""
+
+    kind = "refused"
+
+
+class SealedDaysError(RefusedError):
+    """The result would show days of a holdout that has not been judged."""
+
+    kind = "sealed_days"
+
+
+class StoreError(RainierError):
+    """The data folder is damaged, cannot be written, or is from a newer release."""
+
+    kind = "store"
+
+
+class UnavailableError(RainierError):
+    """An outside service, a model or an optional library cannot be reached just now."""
+
+    kind = "unavailable"
+
+
+class PluginError(RainierError):
+    """The user's own reward or type of candidate failed, or was registered wrongly."""
+
+    kind = "plugin"
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

@@ -4,7 +4,9 @@ import shlex
 import sys
 from importlib.util import find_spec
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    UnavailableError,
+)
 
 
 def require_extra(module: str, extra: str) -> None:
@@ -12,4 +14,4 @@ def require_extra(module: str, extra: str) -> None:
     if find_spec(module) is None:
         # pip sees that this installation has rainier-ab, and fetches only what the extra adds.
         command = shlex.join([sys.executable, "-m", "pip", "install", f"rainier-ab[{extra}]"])
-        raise RainierError(f"This needs the '{extra}' extra. Run: {command}")
+        raise UnavailableError(f"This needs the '{extra}' extra. Run: {command}")

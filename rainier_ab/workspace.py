@@ -13,6 +13,7 @@ from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import History, Scope, read_history
 from rainier_ab.store.journal import write_atomically
+from rainier_ab.store.migration import migrate
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 
@@ -94,9 +95,7 @@ def open_workspace(path: str | Path | None = None) -> Workspace:
     if (root / SETTINGS_FILE).exists():
         settings = read_document(root / SETTINGS_FILE, SETTINGS_FILE).parse(WorkspaceSettings)
     workspace = Workspace(root, settings)
-    # Taking the lock finishes an interrupted promotion, and refuses a newer format.
-    with workspace.store.locked():
-        pass
+    migrate(workspace.store)
     for plugin in sorted((root / "plugins").glob("[!.]*.py")):
         _run_plugin(plugin, plugin.stat().st_mtime_ns)
     return workspace

@@ -12,7 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from rainier_ab.digests import digest
 from rainier_ab.documents import StrictModel
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import Scope
 from rainier_ab.scoring.rewards import InputType
@@ -155,7 +159,7 @@ def find_candidate_type(name: str) -> CandidateType[Any]:
     if name in _SHIPPED:
         import_module(_SHIPPED[name])
     if name not in _REGISTERED:
-        raise RainierError(unknown("type", name, candidate_type_names()))
+        raise NotFoundError(unknown("type", name, candidate_type_names()))
     return _REGISTERED[name]
 
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,8 @@ from rainier_ab.cli.app import Format
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from rainier_ab.results import Result
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 # Stored as floats, since some markets trade fractions.
@@ -35,6 +37,19 @@ def print_json(value: object) -> None:
     from pydantic_core import to_json
 
     print(to_json(value, inf_nan_mode="null").decode())
+
+
+def print_result(
+    result: "Result", style: Format, as_text: Callable[[], None] | None = None
+) -> None:
+    """Print a result, and then its warnings. `as_text` takes the place of the plain table."""
+    if style is Format.JSON:
+        print(result.to_json())
+    elif style is Format.TABLE and as_text:
+        as_text()
+    else:
+        print_rows(result.rows(), style)
+    warn(getattr(result, "warnings", ()))
 
 
 def print_rows(rows: "pa.Table | Sequence[Mapping[str, object]]", style: Format) -> None:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from rainier_ab.arrays import Dates
 from rainier_ab.daily.roster import read_roster
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import RainierError, UnavailableError
 from rainier_ab.extras import require_extra
 from rainier_ab.forward import deciding
 from rainier_ab.forward.decisions import SHADOW
@@ -24,7 +24,7 @@ from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.readers.ingested import some_of
 from rainier_ab.market.readers.prices import SETTLING
 from rainier_ab.market.readers.pull import NotAskedError, in_haste
-from rainier_ab.market.readers.web import NoDataError, UnavailableError
+from rainier_ab.market.readers.web import NoDataError
 from rainier_ab.market.refused_rows import awaited_bars
 from rainier_ab.market.tables import ACTIONS, BOOKS, Action, read_current
 from rainier_ab.store.tables import Store, Table

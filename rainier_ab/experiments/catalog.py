@@ -11,7 +11,11 @@ from pydantic.json_schema import models_json_schema
 from rainier_ab.candidates.overrides import shared_settings
 from rainier_ab.candidates.protocol import DEFAULT_TYPE, candidate_type_names, find_candidate_type
 from rainier_ab.documents import Document, read_document
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.experiments.challengers import layer_settings
 from rainier_ab.experiments.champion import (
     Champion,
@@ -76,7 +80,7 @@ def find_spec(workspace: Workspace, spec: str | Path) -> Path:
         return found
     if Path(spec).suffix.lower() in _SUFFIXES:
         raise RainierError(f"{spec}: there is no such file.")
-    raise RainierError(unknown("experiment", str(spec), by_id))
+    raise NotFoundError(unknown("experiment", str(spec), by_id))
 
 
 def load_experiment(workspace: Workspace, spec: str | Path) -> Experiment:
@@ -193,7 +197,7 @@ def _validate(workspace: Workspace, path: Path, name: str) -> None:
 def json_schema(kind: str) -> dict[str, Any]:
     """The schema of one of KINDS, with the rewards and candidate types registered so far."""
     if kind not in KINDS:
-        raise RainierError(unknown("kind of file", kind, KINDS))
+        raise NotFoundError(unknown("kind of file", kind, KINDS))
     if kind == "champion":
         return {"$schema": DIALECT, **_champion_schema()}
     schema = (Spec if kind == "spec" else WorkspaceSettings).model_json_schema()

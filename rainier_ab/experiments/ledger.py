@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rainier_ab.candidates.overrides import flatten, shared_settings
 from rainier_ab.digests import digest
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table, Transaction
 from rainier_ab.window import Window
 

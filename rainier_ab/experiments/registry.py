@@ -12,12 +12,16 @@ import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from rainier_ab.digests import digest
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.verdict import Verdict
-from rainier_ab.market.tables import TIMESTAMP
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.scorecard import Scorecard
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table, Transaction
 
 Kind = Literal["score", "verdict", "promotion", "rollback", "imported", "tune", "research"]
@@ -176,7 +180,7 @@ def compare_rows(store: Store, row_ids: Sequence[str]) -> list[Row]:
     wanted = pc.is_in(table["row_id"], pa.array(row_ids, pa.string()))
     rows = [parsed_row(row) for row in table.filter(wanted).to_pylist()]
     for missing in set(row_ids) - {row["row_id"] for row in rows}:
-        raise RainierError(unknown("score row", missing, table["row_id"].to_pylist()))
+        raise NotFoundError(unknown("score row", missing, table["row_id"].to_pylist()))
     for name in _MUST_AGREE:
         if len(values := sorted({str(row[name]) for row in rows})) > 1:
             raise RainierError(

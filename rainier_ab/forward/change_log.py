@@ -13,10 +13,14 @@ from rainier_ab.candidates.rules.logic import SIZE
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulation
 from rainier_ab.documents import StrictModel
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.forward.paper_log import append_action, find_paper, today
 from rainier_ab.llm.questions import Fault
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table
 
 Severity = Literal["critical", "major", "minor"]
@@ -107,7 +111,7 @@ def applied_changes(store: Store, name: str) -> list[Change]:
 def find_change(store: Store, change_id: str) -> Change:
     changes = {change.id: change for change in read_changes(store)}
     if change_id not in changes:
-        raise RainierError(unknown("change", change_id, changes))
+        raise NotFoundError(unknown("change", change_id, changes))
     return changes[change_id]
 
 

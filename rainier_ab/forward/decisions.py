@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.market.columns import distinct
 from rainier_ab.market.history import Scope
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table
 from rainier_ab.window import Window
 

@@ -5,7 +5,11 @@ from typing import Literal
 
 from rainier_ab.candidates.rules.halts import Halt, Reach, append_halts, is_in_force, read_halts
 from rainier_ab.candidates.rules.type import Rules
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.experiments.catalog import load_experiment, readable_specs
 from rainier_ab.forward.paper_log import on_paper
 from rainier_ab.market.columns import distinct
@@ -65,7 +69,7 @@ def _entry(
         if target not in (
             stored := distinct(workspace.store.read(PRICES, columns=["symbol"])["symbol"])
         ):
-            raise RainierError(unknown("symbol", target, stored))
+            raise NotFoundError(unknown("symbol", target, stored))
     prices = workspace.store.extent(PRICES)
     day = prices.last if prices else date.min
     return Halt(action, "operator", reach, target, settings_hash, reason, day, day)

@@ -12,8 +12,12 @@ import pyarrow as pa
 from rainier_ab.candidates.rules.halts import Halt
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.type import as_candidate
-from rainier_ab.errors import RainierError, unknown
-from rainier_ab.market.tables import PRICES, TIMESTAMP
+from rainier_ab.errors import (
+    NotFoundError,
+    unknown,
+)
+from rainier_ab.market.tables import PRICES
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table, Transaction
 
 PAPER_STRATEGIES = Table(
@@ -138,7 +142,7 @@ def on_paper(store: Store) -> list[PaperStrategy]:
 def find_paper(store: Store, name: str) -> PaperStrategy:
     papers = {paper.name: paper for paper in on_paper(store)}
     if name not in papers:
-        raise RainierError(unknown("paper strategy", name, papers))
+        raise NotFoundError(unknown("paper strategy", name, papers))
     return papers[name]
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rainier_ab.extras import require_extra
 from rainier_ab.llm.settings import Model
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.manifest import Manifest
 from rainier_ab.store.tables import Store, Table
 

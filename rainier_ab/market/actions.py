@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 from rainier_ab.arrays import Dates, Flags
 from rainier_ab.market.bars import Bars
 from rainier_ab.market.columns import codes, dates
-from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, TIMESTAMP, Action, current_rows
+from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, Action, current_rows
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table
 
 # Past this ratio, the prices themselves show whether an action is in them.

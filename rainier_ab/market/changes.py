@@ -54,8 +54,8 @@ def market_revision(store: Store) -> int:
 
 def changes_since(store: Store, revision: int) -> Changes | None:
     """What was ingested after `revision`, and the older flow that was declared a backfill since."""
-    with store.locked():
-        rows, backfills = store.read(SOURCES), store.read(BACKFILLS)
+    now = store.revision
+    rows, backfills = store.read(SOURCES, revision=now), store.read(BACKFILLS, revision=now)
     rows = rows.filter(rows["first"].is_valid())
     is_new = pc.greater(rows["revision"], revision)
     sources = rows.filter(is_new).to_pylist()

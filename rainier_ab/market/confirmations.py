@@ -8,7 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from rainier_ab.digests import digest
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.market.actions import ANSWERS, CorporateAction, overnight_gap
 from rainier_ab.market.columns import distinct
 from rainier_ab.market.corpus import Corpus, build_corpus
@@ -78,7 +82,7 @@ def record_answer(
         if name not in known and name not in distinct(
             store.read(BOOKS, columns=["symbol"])["symbol"]
         ):
-            raise RainierError(unknown("symbol", name, known))
+            raise NotFoundError(unknown("symbol", name, known))
     if symbol == new_symbol:
         raise RainierError(f"--to needs the ticker that {symbol} took, and not its own.")
     if new_symbol and is_merger(history.prices, symbol, new_symbol, day):

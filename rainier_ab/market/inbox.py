@@ -15,7 +15,7 @@ from rainier_ab.market.memory import remembered
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.ingest import read_sources, store_batches
 from rainier_ab.market.refused_rows import await_bars, awaited_faults, faults_of
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table
 
 QUIET_SECONDS = 3

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 
 from rainier_ab.arrays import Dates, Floats
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.tables import LABELS, TIMESTAMP
+from rainier_ab.market.tables import LABELS
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.window import Window
 
 SECTORS = ("Energy", "Financials", "Health Care", "Industrials", "Technology", "Utilities")

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.columns import is_repeated, row_keys
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table
 
-TIMESTAMP = pa.timestamp("us", "UTC")
 RANKING_TYPES = ("top100", "bottom100")
 LABELS = ("Long in", "Short in", "Long out", "Short out", "No dominance")
 

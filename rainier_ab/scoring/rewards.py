@@ -6,7 +6,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 
 if TYPE_CHECKING:
     from rainier_ab.scoring.outcomes import Outcomes
@@ -134,7 +138,7 @@ def find_reward(name: str, supplied: Collection[InputType] = get_args(InputType)
         raise RainierError(f"{name!r} has more than one '/'. A ratio is of two rewards.")
     for part in names:
         if part not in _registry():
-            raise RainierError(unknown("reward", part, _registry()))
+            raise NotFoundError(unknown("reward", part, _registry()))
         if (needed := _registry()[part].input_type) not in supplied:
             raise RainierError(
                 f"reward {part!r} needs the input type '{needed}', and this kind of candidate "

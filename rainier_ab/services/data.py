@@ -1,12 +1,10 @@
 """Storing market data, and settling what is suspect in it."""
 
-from datetime import date
 from typing import Any
 from warnings import warn
 
 import pandas as pd
 
-from rainier_ab.errors import RainierError
 from rainier_ab.experiments.plan import scoreable_days
 from rainier_ab.forward.paper_log import on_paper
 from rainier_ab.market.confirmations import Answer, record_answer
@@ -14,24 +12,10 @@ from rainier_ab.market.flow import declare_stored
 from rainier_ab.market.history import Scope
 from rainier_ab.market.readers.ingest import Source, ingest_sources
 from rainier_ab.market.repair.mend import repair_store
+from rainier_ab.services.requests import Day, as_day, optional_day
 from rainier_ab.services.status import workspace_status
 from rainier_ab.services.tables import view_rows
 from rainier_ab.workspace import Workspace
-
-Day = date | str
-
-
-def as_day(day: Day) -> date:
-    try:
-        day = date.fromisoformat(day) if isinstance(day, str) else day
-    except ValueError:
-        raise RainierError(f"{day!r} is not a day. Write it as 2026-03-31.") from None
-    # A datetime or a pandas Timestamp is a date too, but does not compare with one.
-    return date(day.year, day.month, day.day)
-
-
-def optional_day(day: Day | None) -> date | None:
-    return None if day is None else as_day(day)
 
 
 def ingest(workspace: Workspace, *sources: Source, **options: Any) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from rainier_ab.market.tables import PRICES
 from rainier_ab.promotion.champion_change import carry_out, propose_promotion, propose_rollback
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span, Terms
-from rainier_ab.services.data import Day, as_day, optional_day
+from rainier_ab.services.requests import Day, as_day, optional_day
 from rainier_ab.services.screener import rank_days
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace

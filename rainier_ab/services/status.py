@@ -181,9 +181,7 @@ def _days(topic: str, subject: str, what: str, days: Dates) -> Iterator[Finding]
 
 def workspace_status(workspace: Workspace) -> list[Finding]:
     """Findings in the order of TOPICS. This checks every stored file, and changes nothing."""
-    with workspace.store.locked() as manifest:
-        faults = manifest.faults(workspace.store.folder)
-    if faults:
+    if faults := workspace.store.faults():
         return [Finding("damaged", "store", fault) for fault in faults]
     findings = [*data_findings(workspace), *_changed_champions(workspace), *_experiments(workspace)]
     findings += _paper(workspace)

@@ -11,7 +11,7 @@ from rainier_ab.search import tune as tuning
 from rainier_ab.search.strategy_file import read_strategy
 from rainier_ab.search.study import open_study
 from rainier_ab.search.tuning_plan import TuningPlan
-from rainier_ab.services.data import Day, optional_day
+from rainier_ab.services.requests import Day, optional_day
 from rainier_ab.workspace import Workspace
 
 

@@ -11,7 +11,11 @@ from rainier_ab.candidates.overrides import flatten
 from rainier_ab.candidates.rules.halts import HALTS
 from rainier_ab.candidates.skill.decisions import THESES
 from rainier_ab.daily.outcome_table import RETURN_COLUMNS, current_outcomes
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.experiments.catalog import readable_specs, spec_paths
 from rainier_ab.experiments.champion import champion_names, load_champion
 from rainier_ab.experiments.ledger import LEDGER
@@ -156,7 +160,7 @@ def view_rows(
     experiment: str | None = None,
 ) -> pa.Table:
     if what not in VIEWS:
-        raise RainierError(unknown("table", what, VIEWS))
+        raise NotFoundError(unknown("table", what, VIEWS))
     if any(days) and not VIEWS[what].is_dated:
         raise RainierError(f"{what} cannot be chosen by date. Leave the dates out.")
     symbol = symbol and canonical_symbol(symbol)

@@ -10,7 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from threading import get_ident
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    StoreError,
+)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -55,10 +57,10 @@ class Journal:
         try:
             targets = [self._root / name for name in json.loads(self._path.read_bytes())]
         except (ValueError, TypeError):
-            raise RainierError(
-                f"{self._path} is damaged. Restore a backup of its folder."
-            ) from None
-        for target in targets:
+            raise StoreError(f"{self._path} is damaged. Restore a backup of its folder.") from None
+        # Readers take no lock. They find a table's files staged or in place, but no other file,
+        # and the manifest tells them what to expect. So tables go last, after the manifest.
+        for target in sorted(targets, key=lambda target: target.suffix == ".parquet"):
             if staged_path(target).exists():
                 staged_path(target).replace(target)
         _sync_folders(target.parent for target in targets)
@@ -79,7 +81,7 @@ def _write_durably(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
-        raise RainierError(
+        raise StoreError(
             f"Cannot write in {path.parent}: {error.strerror}. What was stored is as it was. Put "
             "that right, and run the command again."
         ) from None

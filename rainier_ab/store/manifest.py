@@ -1,15 +1,20 @@
 """The store's table of contents: its format version, its revision and every file in it."""
 
 import json
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from zlib import crc32
 
 from pydantic import BaseModel
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    RainierError,
+    StoreError,
+)
+from rainier_ab.store.journal import staged_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _REMEDY = "`rainier-ab repair` rebuilds market data from its sources. Other tables need a backup."
 _PARTS = f"*/{'[0-9]' * 6}.parquet"
 
@@ -32,10 +37,12 @@ class Part(BaseModel, frozen=True):
         return path.is_file() and crc32(path.read_bytes()) == self.crc32
 
     def content(self, path: Path) -> bytes:
-        content = path.read_bytes()
-        if crc32(content) != self.crc32:
-            raise RainierError(f"{path} is damaged: it is not what was written. {_REMEDY}")
-        return content
+        """Its bytes. Just after a commit they are still staged, and may move at any moment."""
+        for place in (path, staged_path(path), path):
+            with suppress(FileNotFoundError):
+                if crc32(content := place.read_bytes()) == self.crc32:
+                    return content
+        raise StoreError(f"{path} is damaged: it is not what was written. {_REMEDY}")
 
 
 class Manifest(BaseModel):
@@ -49,12 +56,13 @@ class Manifest(BaseModel):
         expected = {part.name for part in parts}
         found = {path.name for path in folder.glob("[!.]*")}
         if foreign := sorted(found - expected):
-            raise RainierError(
+            raise StoreError(
                 f"{folder / foreign[0]} is not listed in {folder.parent / 'manifest.json'}. Move "
                 "it out of the data folder, and add market data with `rainier-ab ingest`."
             )
-        if missing := sorted(expected - found):
-            raise RainierError(f"{folder / missing[0]} is missing. {_REMEDY}")
+        for path in (folder / name for name in sorted(expected - found)):
+            if not staged_path(path).exists() and not path.exists():
+                raise StoreError(f"{path} is missing. {_REMEDY}")
         return parts
 
     def faults(self, data: Path) -> list[str]:
@@ -71,16 +79,16 @@ class Manifest(BaseModel):
 
 def read_manifest(path: Path, may_be_absent: bool = False) -> Manifest:
     if not path.exists():
-        if not may_be_absent and any(path.parent.glob(_PARTS)):
-            raise RainierError(f"{path} is missing, and its tables are not. Restore it.")
+        if not may_be_absent and any(path.parent.glob(_PARTS)) and not path.exists():
+            raise StoreError(f"{path} is missing, and its tables are not. Restore it.")
         return Manifest(format_version=FORMAT_VERSION, revision=0, tables={})
     try:
         content = json.loads(path.read_bytes())
         if content["format_version"] > FORMAT_VERSION:
-            raise RainierError(
+            raise StoreError(
                 f"{path}: this store has format {content['format_version']}, and this release "
                 f"reads up to format {FORMAT_VERSION}. Upgrade rainier-ab."
             )
         return Manifest.model_validate(content)
     except (ValueError, KeyError, TypeError):
-        raise RainierError(f"{path} is damaged. Restore it from a backup.") from None
+        raise StoreError(f"{path} is damaged. Restore it from a backup.") from None

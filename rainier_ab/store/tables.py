@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 from zlib import crc32
@@ -14,9 +14,12 @@ from zlib import crc32
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from filelock import BaseFileLock, FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
-from rainier_ab.store.journal import Journal, staged_path
+from rainier_ab.errors import (
+    StoreError,
+)
+from rainier_ab.store.journal import Journal
 from rainier_ab.store.manifest import Manifest, Part, read_manifest
 from rainier_ab.window import Window
 
@@ -52,7 +55,7 @@ class Table:
 
 
 class Store:
-    """The data folder of the workspace at `root`."""
+    """The data folder of the workspace at `root`. Writers take turns, and readers never wait."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -62,19 +65,47 @@ class Store:
 
     @property
     def revision(self) -> int:
-        with self.locked() as manifest:
-            return manifest.revision
+        """The number of the last committed change."""
+        return self.manifest().revision
+
+    def manifest(self) -> Manifest:
+        """The table of contents as last committed. This never waits for a writer."""
+        if self._journal_path.exists():
+            # If the lock is free, the writer was killed, and nobody else will finish its change.
+            with suppress(Timeout), _lock(self.folder, os.getpid()).acquire(timeout=0):
+                self._finish_journal()
+        return read_manifest(self._manifest_path)
+
+    def snapshot(self, read: Callable[[Manifest], Result]) -> Result:
+        """What `read` makes of one committed state. It starts over if a writer overtakes it."""
+        manifest = self.manifest()
+        while True:
+            try:
+                return read(manifest)
+            except StoreError:
+                if manifest == (manifest := self.manifest()):
+                    raise
+
+    def faults(self) -> list[str]:
+        """What is wrong with any table. This reads every file."""
+        while True:
+            manifest = self.manifest()
+            if not (faults := manifest.faults(self.folder)) or manifest == self.manifest():
+                return faults
 
     @contextmanager
     def locked(self) -> Iterator[Manifest]:
-        """Keep every other process out, having finished any change that a kill interrupted."""
+        """Keep every other writer out, having finished any change that a kill interrupted."""
         self.folder.mkdir(exist_ok=True)
         with _lock(self.folder, os.getpid()):
-            if self._journal_path.exists():
-                # A newer release's journal is not ours to finish.
-                read_manifest(self._manifest_path, may_be_absent=True)
-                Journal(self.root, self._journal_path).finish()
+            self._finish_journal()
             yield read_manifest(self._manifest_path)
+
+    def _finish_journal(self) -> None:
+        if self._journal_path.exists():
+            # A newer release's journal is not ours to finish.
+            read_manifest(self._manifest_path, may_be_absent=True)
+            Journal(self.root, self._journal_path).finish()
 
     @contextmanager
     def transaction(self) -> Iterator["Transaction"]:
@@ -136,33 +167,38 @@ class Store:
         def read_part(part: Part) -> pa.Table:
             return narrow(read_checked(self.folder / table.name / part.name, part, names))
 
-        with self.locked() as manifest:
+        def read_parts(manifest: Manifest) -> list[pa.Table]:
             parts = [part for part in self.parts(table, manifest) if part.touches(first, last)]
             return _on_all_cores(read_part, parts)
 
+        return self.snapshot(read_parts)
+
     def read_after(self, table: Table, count: int) -> pa.Table:
         """The rows after the first `count`, as stored. Files that end before them are not read."""
-        pieces = []
-        with self.locked() as manifest:
+
+        def read_parts(manifest: Manifest) -> list[pa.Table]:
+            pieces, skipped = [], count
             for part in self.parts(table, manifest):
-                if count < part.rows:
-                    rows = read_checked(self.folder / table.name / part.name, part)
-                    pieces.append(rows.slice(max(count, 0)))
-                count -= part.rows
-        return pa.concat_tables(pieces or [table.stored_schema.empty_table()])
+                if skipped < part.rows:
+                    path = self.folder / table.name / part.name
+                    rows = read_checked(path, part, table.stored_schema.names)
+                    pieces.append(rows.slice(max(skipped, 0)))
+                skipped -= part.rows
+            return pieces
+
+        return pa.concat_tables(self.snapshot(read_parts) or [table.stored_schema.empty_table()])
 
     def check(self, table: Table) -> None:
         """Raise the error of any file of the table that is damaged or missing."""
         self.read(table, columns=["revision"])
 
     def is_empty(self, table: Table) -> bool:
-        with self.locked() as manifest:
-            return not any(part.rows for part in manifest.tables.get(table.name, []))
+        """Whether the table has no rows."""
+        return not any(part.rows for part in self.manifest().tables.get(table.name, []))
 
     def extent(self, table: Table) -> Window | None:
         """The first and last day that a table has rows for."""
-        with self.locked() as manifest:
-            parts = self.parts(table, manifest)
+        parts = self.snapshot(partial(self.parts, table))
         days = [day for part in parts for day in (part.first, part.last) if day]
         return Window(min(days), max(days)) if days else None
 
@@ -176,7 +212,7 @@ class Transaction:
         self.revision = manifest.revision + 1
         self.has_changes = False
         self._store = store
-        self._manifest = manifest
+        self.manifest = manifest  # As this change will leave it.
         self._journal = journal
         self._appended: set[str] = set()
 
@@ -184,28 +220,27 @@ class Transaction:
         if not rows.num_rows:
             return
         rows = table.as_stored(rows, self.revision)
-        is_again = table.name in self._appended
-        parts = self._manifest.tables.setdefault(table.name, [])
-        if not is_again:
-            self._store.parts(table, self._manifest)
+        parts = self.manifest.tables.setdefault(table.name, [])
+        if table.name not in self._appended:
+            self._store.parts(table, self.manifest)
         if parts and parts[-1].rows < table.part_rows:
             open_part = parts.pop()
             path = self._store.folder / table.name / open_part.name
-            stored = read_checked(staged_path(path) if is_again else path, open_part)
+            stored = read_checked(path, open_part, rows.column_names)
             rows = pa.concat_tables([stored, rows])
         self._appended.add(table.name)
         self._write_parts(table, rows, len(rows))
 
     def rebuild(self, table: Table, rows: pa.Table) -> list[Part]:
-        """Write a table's files again, from rows that have their revisions. Only for a repair."""
-        count = len(self._manifest.tables.pop(table.name))
+        """Write a table's files again, from rows with revisions, to repair or migrate."""
+        count = len(self.manifest.tables.pop(table.name))
         self._appended.add(table.name)
         # A journal removes no file, so those that are no longer needed are left empty.
         self._write_parts(table, rows, max(len(rows), (count - 1) * table.part_rows + 1))
-        return list(self._manifest.tables[table.name])
+        return list(self.manifest.tables[table.name])
 
     def _write_parts(self, table: Table, rows: pa.Table, end: int) -> None:
-        parts = self._manifest.tables.setdefault(table.name, [])
+        parts = self.manifest.tables.setdefault(table.name, [])
         pieces = [rows.slice(at, table.part_rows) for at in range(0, end, table.part_rows)]
         for piece, content in zip(pieces, _on_all_cores(_encode, pieces), strict=True):
             parts.append(self._write_part(table, len(parts) + 1, piece, content))

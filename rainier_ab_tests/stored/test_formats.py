@@ -14,7 +14,7 @@ from rainier_ab.store.manifest import FORMAT_VERSION
 from rainier_ab_tests.support import write_spec
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, FORMAT_VERSION))
 def stored(request, tmp_path):
     with ZipFile(Path(__file__).with_name(f"format-{request.param}.zip")) as archive:
         archive.extractall(tmp_path)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import pyarrow as pa
 
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table, Transaction
 
 Reach = Literal["everything", "strategy", "symbol"]

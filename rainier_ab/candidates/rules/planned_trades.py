@@ -24,7 +24,10 @@ from rainier_ab.candidates.rules.market import costs_of, last_traded, lots_of, p
 from rainier_ab.candidates.rules.settings import Account
 from rainier_ab.candidates.rules.trades import cuts_of, outcomes_of
 from rainier_ab.compiled import kernel, step
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    unknown,
+)
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span, Terms
@@ -74,7 +77,7 @@ def trade_plans(
 
 def _row(corpus: Corpus, place: dict[str, int], plan: PlannedTrade) -> tuple[float, ...]:
     if (symbol := corpus.name(plan.symbol, plan.day)) not in place:
-        raise RainierError(unknown("symbol", plan.symbol, place))
+        raise NotFoundError(unknown("symbol", plan.symbol, place))
     sign = 1.0 if plan.direction == "long" else -1.0
     limit, stop, target = (
         absent if level is None else sign * level

@@ -12,7 +12,7 @@ from rainier_ab.candidates.skill.answers import SIGNS, Thesis, View
 from rainier_ab.digests import digest
 from rainier_ab.llm.questions import Fault
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table
 from rainier_ab.window import Window
 

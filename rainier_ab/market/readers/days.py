@@ -17,7 +17,7 @@ from rainier_ab.market.columns import dates
 from rainier_ab.market.readers.day_text import NOT_A_DATE, Written, read_written
 from rainier_ab.market.readers.sheet import Sheet
 from rainier_ab.market.readers.stamps import read_stamp
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.window import Window
 
 Moment = tuple[date, time | None]

@@ -12,7 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import distinct, matches
 from rainier_ab.market.draft import Draft
@@ -92,7 +96,7 @@ def read_sources(
 def checked_options(given: dict[str, Any]) -> Options:
     known = [field.name for field in fields(Options)]
     if strange := sorted(given.keys() - known):
-        raise RainierError(unknown("option", strange[0], known))
+        raise NotFoundError(unknown("option", strange[0], known))
     options = Options(**{name: value for name, value in given.items() if value is not None})
     # Any mapping becomes one of plain text, which can be recorded for `repair`.
     options = replace(options, columns=mapped_headings(options.columns) or None)

@@ -17,7 +17,8 @@ from rainier_ab.market.readers.headings import plain
 from rainier_ab.market.readers.numbers import is_blank
 from rainier_ab.market.readers.sheet import Sheet, tidy
 from rainier_ab.market.readers.stamps import read_stamp
-from rainier_ab.market.tables import BOOKS, FLOW, KEYS, LABELS, RANKING_TYPES, STOCKS, TIMESTAMP
+from rainier_ab.market.tables import BOOKS, FLOW, KEYS, LABELS, RANKING_TYPES, STOCKS
+from rainier_ab.store.log import TIMESTAMP
 
 _STAMP = re.compile(
     r"(?<!\d)((?:19|20)\d\d)[-_./]?(\d\d)[-_./]?(\d\d)"

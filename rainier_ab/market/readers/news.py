@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import RainierError, UnavailableError
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.pull import Pull
-from rainier_ab.market.readers.web import NoDataError, Service, UnavailableError
+from rainier_ab.market.readers.web import NoDataError, Service
 from rainier_ab.market.readers.yahoo import company_name
 from rainier_ab.market.symbols import canonical_symbol, is_symbol
 from rainier_ab.market.tables import STOCKS, read_current

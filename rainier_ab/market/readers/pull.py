@@ -13,13 +13,13 @@ from typing import Any
 import pyarrow as pa
 
 from rainier_ab.digests import digest_bytes
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import RainierError, UnavailableError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.records import read_records
 from rainier_ab.market.readers.sheet import Sheet, read_symbol
 from rainier_ab.market.readers.texts import read_texts
-from rainier_ab.market.readers.web import WAITS, NoDataError, UnavailableError
+from rainier_ab.market.readers.web import WAITS, NoDataError
 from rainier_ab.market.tables import BOOKS, DOCUMENTS, SOURCES
 from rainier_ab.progress import track
 from rainier_ab.store.tables import Store

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import RainierError, UnavailableError
 from rainier_ab.extras import require_extra
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.pull import Pull
-from rainier_ab.market.readers.web import NoDataError, UnavailableError, patiently
+from rainier_ab.market.readers.web import NoDataError, patiently
 from rainier_ab.market.readers.yahoo_replies import CheckedClient
 
 REQUESTS_AT_ONCE = 4

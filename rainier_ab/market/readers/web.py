@@ -10,7 +10,10 @@ from typing import Any, TypeVar
 
 import requests
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    RainierError,
+    UnavailableError,
+)
 
 WAITS = (2, 10, 30, 60)  # Seconds before each retry. Free plans count requests by the minute.
 PATIENCE = 5  # A service may ask for this many times the longest of the waits.
@@ -23,14 +26,6 @@ Answer = TypeVar("Answer")
 
 class NoDataError(RainierError):
     """The service has nothing for one symbol or series. It may have for the others."""
-
-
-class UnavailableError(RainierError):
-    """The service is down or at its rate limit, so asking again may help."""
-
-    def __init__(self, problem: str, retry_after: int | None = None) -> None:
-        super().__init__(problem)
-        self.retry_after = retry_after
 
 
 def patiently(ask: Callable[[], Answer], waits: Sequence[int] = WAITS) -> Answer:

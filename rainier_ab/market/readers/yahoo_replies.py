@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from rainier_ab.market.readers.web import UnavailableError
+from rainier_ab.errors import UnavailableError
 
 # Yahoo has 404 for an unknown ticker, and 400 for days before its listing.
 _NO_SUCH_DATA = {400: "Bad Request", 404: "Not Found"}

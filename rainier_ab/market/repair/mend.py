@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    StoreError,
+)
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.inbox import INBOX
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
@@ -69,7 +71,7 @@ def repair_store(
         rebuild.run()
         holes = {table: _hole(rebuild, damage) for table, damage in damages.items()}
         if any(holes.values()) and not accept_loss:
-            raise RainierError(
+            raise StoreError(
                 f"Nothing was changed. {' '.join(filter(None, holes.values()))} Name the sources "
                 "where they are now, or other files, a database or a service with those days: "
                 "`rainier-ab repair SOURCE...`. With --accept-loss, runs score what is left."

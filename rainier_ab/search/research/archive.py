@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    unknown,
+)
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.search.research.log import ROW_KIND, Run
 from rainier_ab.store.tables import Store
@@ -112,7 +115,7 @@ def earlier_settings(store: Store, name: str, candidate_type: str) -> Mapping[st
         (row["settings"] for row in rows if row["settings_hash"] == name), None
     )
     if settings is None:
-        raise RainierError(unknown(f"{candidate_type} candidate", name, known))
+        raise NotFoundError(unknown(f"{candidate_type} candidate", name, known))
     return settings
 
 

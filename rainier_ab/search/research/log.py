@@ -10,11 +10,14 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from rainier_ab.documents import StrictModel
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    unknown,
+)
 from rainier_ab.experiments.spec import Days
 from rainier_ab.llm.call_log import total_cost
 from rainier_ab.llm.questions import Fault
-from rainier_ab.market.tables import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table, Transaction
 
 RESEARCH = Table(
@@ -125,5 +128,5 @@ def rejections(steps: Sequence[Step]) -> dict[str, int]:
 def find_run(store: Store, run_id: str) -> Run:
     runs = {run.id: run for run in read_records(store, Run)}
     if run_id not in runs:
-        raise RainierError(unknown("research run", run_id, runs))
+        raise NotFoundError(unknown("research run", run_id, runs))
     return runs[run_id]

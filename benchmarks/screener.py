@@ -5,17 +5,18 @@ import shutil
 import statistics
 from tempfile import TemporaryDirectory
 
-# Read by numba when it is imported.
-os.environ["NUMBA_NUM_THREADS"] = "1"
-
 import numpy as np
 import yaml
 
 from benchmarks.measuring import command, cpu_seconds, filled_workspace, print_table
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.evaluator import Evaluator
-from rainier_ab.experiments.plan import plan_experiment, scoreable_days
+from rainier_ab.experiments.plan import Plan, plan_experiment, scoreable_days
 from rainier_ab.market.history import Scope
+
+# Read by numba when it is imported.
+os.environ["NUMBA_NUM_THREADS"] = "1"
+
 
 # The live screener's stated CPU time for one candidate on one day. It does not run here.
 LIVE_SECONDS_A_DAY = 0.2
@@ -39,7 +40,7 @@ def in_process(workspace):
     days = corpus.last - corpus.first + 1
 
     def evaluator():
-        return Evaluator(experiment, corpus, period, workspace.store)
+        return Evaluator(workspace, Plan(experiment, period, None), period, corpus)
 
     load = cpu_seconds(lambda: workspace.corpus(period.window, experiment.scope).hash)
     fresh = cpu_seconds(lambda: evaluator().score([]))

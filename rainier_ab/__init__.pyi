@@ -5,10 +5,11 @@ from .services.data import (
     confirm as confirm,
     ingest as ingest,
     repair as repair,
-    show as show,
-    status as status,
 )
-from .services.strategies import backtest as backtest, start_paper as start_paper, tune as tune
+from .services.status import status as status
+from .services.tables import show as show
+from .services.strategies import backtest as backtest, tune as tune
+from .services.paper import start_paper as start_paper
 from .services.experiments import (
     check_lookahead as check_lookahead,
     compare as compare,
@@ -16,11 +17,11 @@ from .services.experiments import (
     judge as judge,
     outcomes as outcomes,
     promote as promote,
-    rank as rank,
     rollback as rollback,
     run as run,
     write_report as write_report,
 )
+from .services.screener import rank as rank
 from .candidates.basket_replay import BasketReplay as BasketReplay
 from .candidates.protocol import (
     Candidate as Candidate,
@@ -37,15 +38,21 @@ from .market.history import Scope as Scope
 from .report.calibration import write_calibration_report as write_calibration_report
 from .report.research import write_research_report as write_research_report
 from .search.draft import draft as draft
-from .search.review import critique as critique, post_mortem as post_mortem
-from .theses.golden import evaluate_skill as evaluate_skill
-from .search.research.run import ResearchPlan as ResearchPlan, run_research as run_research
-from .forward.halting import halt as halt, resume as resume
-from .forward.readiness import paper_status as paper_status
-from .forward.paper_trading import stop_paper as stop_paper, trade_paper as trade_paper
-from .theses.thesis import write_thesis as write_thesis
-from .forward.approvals import approve as approve, reject as reject, undo as undo
-from .forward.jury import propose_change as propose_change
+from .services.research import critique as critique
+from .services.research import post_mortem as post_mortem
+from .services.skills import evaluate_skill as evaluate_skill
+from .search.research.run import ResearchPlan as ResearchPlan
+from .services.research import run_research as run_research
+from .services.halts import halt as halt
+from .services.halts import resume as resume
+from .services.paper import paper_status as paper_status
+from .services.paper import stop_paper as stop_paper
+from .services.paper import trade_paper as trade_paper
+from .services.skills import write_thesis as write_thesis
+from .services.changes import approve as approve
+from .services.changes import reject as reject
+from .services.changes import undo as undo
+from .services.changes import propose_change as propose_change
 from .scoring.baskets import BasketDay as BasketDay
 from .scoring.baskets import BasketOutcomes as BasketOutcomes
 from .scoring.equity import Equity as Equity

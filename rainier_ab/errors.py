@@ -65,6 +65,10 @@ class UnavailableError(RainierError):
 
     kind = "unavailable"
 
+    def __init__(self, message: str, retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after  # The seconds that the service asked for.
+
 
 class PluginError(RainierError):
     """The user's own reward or type of candidate failed, or was registered wrongly."""

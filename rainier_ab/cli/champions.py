@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rainier_ab.cli.app import ChampionOption, SpecArgument, WorkspaceOption, app, opened
+from rainier_ab.cli.app import SpecArgument, WorkspaceOption, app, opened
 from rainier_ab.cli.experiments import print_verdict
-from rainier_ab.cli.output import print_text, warn
+from rainier_ab.cli.output import print_text
 
 if TYPE_CHECKING:
     from rainier_ab.promotion.champion_change import ChampionChange
@@ -68,20 +68,6 @@ def rollback(
 
     opened_workspace = opened(context, workspace)
     _ask_and_carry_out(opened_workspace, propose_rollback(opened_workspace, champion, version), yes)
-
-
-@app.command()
-def export(
-    context: typer.Context,
-    champion: ChampionOption = "champion.yaml",
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Print the champion as YAML for the live screener, and name what that cannot honour."""
-    from rainier_ab.services.screener import export_champion
-
-    text, warnings = export_champion(opened(context, workspace), champion)
-    print_text(text.rstrip())
-    warn(warnings)
 
 
 @app.command("import-registry")

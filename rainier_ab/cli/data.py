@@ -1,16 +1,13 @@
 """Commands that store market data, check it and print what is stored."""
 
-import json
 from dataclasses import fields
 from datetime import date
 from itertools import groupby
-from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rainier_ab.cli.app import (
-    ChampionOption,
     FirstDay,
     Format,
     FormatOption,
@@ -19,8 +16,12 @@ from rainier_ab.cli.app import (
     app,
     day_option,
     opened,
+    parse_day,
 )
 from rainier_ab.cli.output import print_json, print_rows, print_text, say, warn
+
+if TYPE_CHECKING:
+    pass
 
 MAX_WARNINGS = 30
 _SOURCES = (
@@ -198,38 +199,6 @@ def backfill(
 
 
 @app.command()
-def rank(
-    context: typer.Context,
-    day: Annotated[date | None, day_option("--date", "Default: the latest book's day.")] = None,
-    first: FirstDay = None,
-    last: LastDay = None,
-    changes: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
-    ] = None,
-    champion: ChampionOption = "champion.yaml",
-    style: FormatOption = Format.TABLE,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Print the champion's ranking, from what was known on the evening of each day."""
-    if day and (first or last):
-        raise typer.BadParameter("give --date, or --from and --to, not both.")
-    override: dict[str, str] = {}
-    for change in changes or []:
-        key, equals, value = (part.strip() for part in change.partition("="))
-        if not equals or key in override:
-            raise typer.BadParameter(f"--set {change}: give each setting once, as KEY=VALUE.")
-        override[key] = value
-
-    from rainier_ab.services.screener import rank_days
-
-    rows, warnings = rank_days(
-        opened(context, workspace), day or first, day or last, override, champion
-    )
-    print_rows(rows, style)
-    warn(warnings)
-
-
-@app.command()
 def status(
     context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
 ) -> None:
@@ -255,31 +224,27 @@ def status(
 
 
 @app.command()
-def validate(
+def confirm(
     context: typer.Context,
-    files: Annotated[list[Path] | None, typer.Argument(help="Default: all of them.")] = None,
+    symbol: str,
+    day: Annotated[date, typer.Argument(metavar="DATE", parser=parse_day)],
+    answer: Annotated[
+        str, typer.Option("--as", help="real, split, spin-off, bad-bar, delisting or rename.")
+    ] = "real",
+    value: Annotated[
+        float | None,
+        typer.Option(
+            help="A split's new shares for each old one, or a spin-off's or special dividend's "
+            "worth a share (by default, both are read from the gap), or a final price."
+        ),
+    ] = None,
+    new_symbol: Annotated[
+        str | None, typer.Option("--to", metavar="TICKER", help="The new ticker, for a rename.")
+    ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Check specs, champion files and rainier.yaml. It needs no data, and exits 1 on a fault."""
-    from rainier_ab.experiments.catalog import validate_files
+    """Settle a suspect move: say that it was real, or what else it was."""
+    from rainier_ab.services.data import confirm as settle
 
-    faults = validate_files(opened(context, workspace), files or ())
-    # A broken champion is the fault of each of its specs too.
-    for fault in dict.fromkeys(filter(None, faults.values())):
-        say(f"error: {fault}")
-    if any(faults.values()):
-        raise typer.Exit(1)
-    print_text(f"Valid: {len(faults)} {'file' if len(faults) == 1 else 'files'}.")
-
-
-@app.command()
-def schema(
-    context: typer.Context,
-    kind: Annotated[str, typer.Argument(help="spec, champion or settings.")],
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Print a JSON Schema for editors. It covers the types that plugins register."""
-    from rainier_ab.experiments.catalog import json_schema
-
-    opened(context, workspace)
-    print(json.dumps(json_schema(kind), indent=2))
+    found = settle(opened(context, workspace), symbol, day, answer, value, new_symbol)
+    print_text(f"Confirmed: {found}.")

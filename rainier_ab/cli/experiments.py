@@ -1,9 +1,11 @@
 """Commands that score and judge experiments, and trace their results."""
 
+import json
 import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,7 +19,6 @@ from rainier_ab.cli.app import (
     app,
     day_option,
     opened,
-    parse_day,
 )
 from rainier_ab.cli.output import cell, print_json, print_rows, print_text, say, warn
 
@@ -174,9 +175,9 @@ def judge(
     opened_workspace = opened(context, workspace)
     experiment = load_experiment(opened_workspace, spec)
 
-    from rainier_ab.experiments.judge import judge_experiment
+    from rainier_ab.experiments.judge import judge_experiments
 
-    print_judged(judge_experiment(opened_workspace, experiment), experiment.objective, style)
+    print_judged(judge_experiments(opened_workspace, [experiment])[0], experiment.objective, style)
     say(f"For the full report: rainier-ab report {experiment.id}")
 
 
@@ -251,27 +252,31 @@ def explain(
 
 
 @app.command()
-def confirm(
+def validate(
     context: typer.Context,
-    symbol: str,
-    day: Annotated[date, typer.Argument(metavar="DATE", parser=parse_day)],
-    answer: Annotated[
-        str, typer.Option("--as", help="real, split, spin-off, bad-bar, delisting or rename.")
-    ] = "real",
-    value: Annotated[
-        float | None,
-        typer.Option(
-            help="A split's new shares for each old one, or a spin-off's or special dividend's "
-            "worth a share (by default, both are read from the gap), or a final price."
-        ),
-    ] = None,
-    new_symbol: Annotated[
-        str | None, typer.Option("--to", metavar="TICKER", help="The new ticker, for a rename.")
-    ] = None,
+    files: Annotated[list[Path] | None, typer.Argument(help="Default: all of them.")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Settle a suspect move: say that it was real, or what else it was."""
-    from rainier_ab.services.data import confirm as settle
+    """Check specs, champion files and rainier.yaml. It needs no data, and exits 1 on a fault."""
+    from rainier_ab.experiments.catalog import validate_files
 
-    found = settle(opened(context, workspace), symbol, day, answer, value, new_symbol)
-    print_text(f"Confirmed: {found}.")
+    faults = validate_files(opened(context, workspace), files or ())
+    # A broken champion is the fault of each of its specs too.
+    for fault in dict.fromkeys(filter(None, faults.values())):
+        say(f"error: {fault}")
+    if any(faults.values()):
+        raise typer.Exit(1)
+    print_text(f"Valid: {len(faults)} {'file' if len(faults) == 1 else 'files'}.")
+
+
+@app.command()
+def schema(
+    context: typer.Context,
+    kind: Annotated[str, typer.Argument(help="spec, champion or settings.")],
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Print a JSON Schema for editors. It covers the types that plugins register."""
+    from rainier_ab.experiments.catalog import json_schema
+
+    opened(context, workspace)
+    print(json.dumps(json_schema(kind), indent=2))

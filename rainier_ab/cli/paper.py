@@ -164,3 +164,36 @@ def _print_details(status: "PaperStatus") -> None:
         if rows := list(map(vars, items)):
             print_text(f"{title}:")
             print_rows(rows, Format.TABLE)
+
+
+MOST_SYMBOLS_SHOWN = 10
+
+
+@app.command()
+def shadow(
+    context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
+) -> None:
+    """Take in new scrapes, then record and score the paper baskets. `ui` does this by itself."""
+    from rainier_ab.forward.halting import halts_in_force
+    from rainier_ab.forward.paper_log import PAPER_DAYS
+    from rainier_ab.forward.paper_trading import trade_paper
+    from rainier_ab.services.shadow import update_shadows
+
+    opened_workspace = opened(context, workspace)
+    update = update_shadows(opened_workspace, [PAPER_DAYS])
+    trade_paper(opened_workspace)
+    if style is Format.TABLE and update.rows:
+        print_rows([row | {"symbols": _shortened(row["symbols"])} for row in update.rows], style)
+        say("For each shadow's days and test: rainier-ab show verdicts")
+    else:
+        print_rows(update.rows, style)
+    warn([*update.warnings, *(f"Halted: {halt}" for halt in halts_in_force(opened_workspace))])
+    for error in update.errors:
+        say(f"error: {error}")
+    raise typer.Exit(1 if update.errors else 0)
+
+
+def _shortened(basket: str) -> str:
+    symbols = basket.split()
+    more = len(symbols) - MOST_SYMBOLS_SHOWN
+    return f"{' '.join(symbols[:MOST_SYMBOLS_SHOWN])} and {more} more" if more > 0 else basket

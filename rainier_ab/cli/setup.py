@@ -34,7 +34,7 @@ def demo(
     """Go from data to a verdict and a report, on a synthetic market in a workspace of its own."""
     from rainier_ab.demo import EXPERIMENT_ID, MARKET, demo_workspace
     from rainier_ab.experiments.catalog import load_experiment
-    from rainier_ab.experiments.judge import judge_experiment
+    from rainier_ab.experiments.judge import judge_experiments
     from rainier_ab.experiments.run import run_experiment
     from rainier_ab.report.experiment import write_report
 
@@ -45,7 +45,7 @@ def demo(
     if style is Format.TABLE:
         print_scorecards(run_experiment(made, experiment), experiment.objective)
         tell("\nOpening the holdout, for the best on train alone:\n")
-    print_judged(judge_experiment(made, experiment), experiment.objective, style)
+    print_judged(judge_experiments(made, [experiment])[0], experiment.objective, style)
     place = f"--workspace {shlex.quote(str(made.root))}"
     tell(f"\nThe report:  {write_report(made, experiment)}")
     tell(f"In the UI:   rainier-ab ui {place}")

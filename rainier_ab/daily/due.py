@@ -6,9 +6,9 @@ from datetime import date
 from rainier_ab.daily.outcome_table import LONGEST_HOLD
 from rainier_ab.daily.outcomes import outcome_days
 from rainier_ab.digests import digest
+from rainier_ab.experiments.holdout import HiddenDays
 from rainier_ab.experiments.plan import Plan
 from rainier_ab.experiments.scoring_version import evaluator_sha
-from rainier_ab.experiments.seals import Seals
 from rainier_ab.forward.decisions import final_decisions
 from rainier_ab.market.changes import Changes
 from rainier_ab.window import Window
@@ -26,7 +26,7 @@ class Due:
 
 def fingerprint(workspace: Workspace, plan: Plan) -> str:
     """Changes when the experiment's results would, on the same data."""
-    experiment, seals = plan.experiment, Seals(workspace, plan)
+    experiment, seals = plan.experiment, HiddenDays(workspace, plan)
     keys, rewards = map(experiment.key, experiment.candidates), experiment.objective.rewards
     shown = sorted(seals.days), seals.look
     return digest(sorted(keys), plan.design.hash, list(rewards), evaluator_sha(experiment), shown)

@@ -3,24 +3,20 @@
 import math
 from collections.abc import Sequence
 from datetime import date
-from itertools import groupby
 
 import numpy as np
 
-from rainier_ab.arrays import Flags, ranges
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.daily.outcome_table import LONGEST_HOLD, RETURN_COLUMNS, append_changed
 from rainier_ab.digests import digest
 from rainier_ab.experiments.evaluator import Evaluator
-from rainier_ab.experiments.ledger import enter_reveal
+from rainier_ab.experiments.holdout import HiddenDays
 from rainier_ab.experiments.plan import Period, Plan, scoreable_days
 from rainier_ab.experiments.registry import Row
-from rainier_ab.experiments.seals import Seals
 from rainier_ab.forward.deciding import latest_day, replayed_baskets
 from rainier_ab.forward.decisions import final_decisions
 from rainier_ab.market.corpus import Regime
 from rainier_ab.progress import announce
-from rainier_ab.scoring.book import sales, tape_of
 from rainier_ab.scoring.windows import Span
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -40,20 +36,19 @@ def store_outcomes(
     A sealed day's row has `sealed_by`, no returns, and is not stored. A return is also left out
     where its hold reaches a sealed day.
     """
-    experiment, available = plan.experiment, outcome_days(workspace, plan)
+    available = outcome_days(workspace, plan)
     if not days.overlaps(available):
         return []
     days = Window(max(days.first, available.first), min(days.last, available.last))
     stretches = _stretches(workspace, plan, candidates, days)
     first = min(each[0].first for each in stretches)
     last = min(workspace.calendar.shift(days.last, LONGEST_HOLD), available.last)
-    evaluator = Evaluator.open(workspace, experiment, Period("shadow", Window(first, last)))
+    evaluator = Evaluator.open(workspace, plan, Period("outcomes", Window(first, last)))
     corpus, settings = evaluator.corpus, [candidate.settings for candidate in candidates]
     span = Span(corpus.first, corpus.session(days.last))
     if forecast := candidates[0].type.forecast(corpus, span, settings, workspace.store):
         announce(forecast)
-    seals, rows = Seals(workspace, plan), []
-    is_shown = np.zeros(len(corpus.sessions), bool)
+    seals, rows = HiddenDays(workspace, plan), []
     for candidate, windows in zip(candidates, stretches, strict=True):
         baskets = {
             day: symbols
@@ -61,13 +56,7 @@ def store_outcomes(
             for day, symbols in replayed_baskets(evaluator, candidate, window, False).items()
             if day in days
         }
-        rows += _rows(evaluator, candidate, baskets, seals.hidden_from(candidate), is_shown)
-
-    for is_revealed, run in groupby(range(len(is_shown)), is_shown.__getitem__):
-        if is_revealed:
-            shown = [corpus.day(session) for session in run]
-            window = Window(shown[0], shown[-1])
-            enter_reveal(workspace.store, experiment.id, plan.design, "outcomes", window)
+        rows += _rows(evaluator, candidate, baskets, seals.hidden_from(candidate))
     append_changed(workspace.store, [row for row in rows if not row["sealed_by"]], days)
     return rows
 
@@ -95,9 +84,7 @@ def _rows(
     candidate: Candidate,
     baskets: dict[date, list[str]],
     hidden: dict[date, str],
-    is_shown: Flags,
 ) -> list[Row]:
-    """This also marks in `is_shown` the sessions that the rows' returns span."""
     corpus, experiment = evaluator.corpus, evaluator.experiment
     sessions = np.searchsorted(corpus.sessions, np.array(list(baskets), "datetime64[D]"))
     picked = np.repeat(sessions, [len(symbols) for symbols in baskets.values()])
@@ -106,13 +93,11 @@ def _rows(
     )
     sealed = np.flatnonzero(np.isin(corpus.sessions, np.array(list(hidden), "datetime64[D]")))
     next_sealed = np.append(sealed, len(corpus.sessions))[np.searchsorted(sealed, picked)]
-    returns = {}
-    for horizon, name in RETURN_COLUMNS.items():
-        values, ends = sales(tape_of(corpus, experiment.terms), symbols, picked, horizon)
-        values[ends >= next_sealed] = np.nan
-        is_known = ~np.isnan(values)
-        is_shown[ranges(picked[is_known], (ends - picked + 1)[is_known])] = True
-        returns[name] = [None if math.isnan(value) else value for value in values.tolist()]
+    held = evaluator.hold_returns(symbols, picked, list(RETURN_COLUMNS), next_sealed)
+    returns = {
+        name: [None if math.isnan(value) else value for value in values.tolist()]
+        for name, values in zip(RETURN_COLUMNS.values(), held, strict=True)
+    }
 
     rows, at, key = [], 0, experiment.key(candidate)
     for session, (day, names) in zip(sessions, baskets.items(), strict=True):

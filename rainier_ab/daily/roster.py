@@ -8,9 +8,8 @@ from rainier_ab.errors import RainierError
 from rainier_ab.experiments.catalog import load_experiment, readable_specs, spec_paths
 from rainier_ab.experiments.plan import Plan, plan_experiment
 from rainier_ab.experiments.registry import find_rows
-from rainier_ab.experiments.run_card import read_card
+from rainier_ab.experiments.run_card import plan_of_card, read_card
 from rainier_ab.experiments.watches import regression_watches
-from rainier_ab.services.replay import plan_of_card
 from rainier_ab.workspace import Workspace
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Floats
-from rainier_ab.experiments.registry import REGISTRY, Row, parsed_row
+from rainier_ab.experiments.registry import REGISTRY, Row
 from rainier_ab.experiments.run_card import RunCard, read_card
 from rainier_ab.scoring.scorecard import Scorecard
 from rainier_ab.store.tables import Store
@@ -36,7 +36,7 @@ def rows_since(store: Store, after: int, until: int) -> list[Row]:
     if after >= until:
         return []
     table = store.read(REGISTRY, revision=until)
-    return [parsed_row(row) for row in table.filter(pc.field("revision") > after).to_pylist()]
+    return REGISTRY.records(table.filter(pc.field("revision") > after))
 
 
 def recorded_entries(workspace: Workspace, rows: Iterable[Row]) -> list[ScoreEntry]:

@@ -11,11 +11,13 @@ from pydantic import TypeAdapter
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.daily.score_entries import ScoreEntry, recorded_entries
 from rainier_ab.digests import digest
+from rainier_ab.errors import (
+    SealedDaysError,
+)
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.plan import MIN_SELECTING_SESSIONS, Period, Plan, scoreable_days
 from rainier_ab.experiments.registry import find_rows
-from rainier_ab.experiments.run import Scored, record, reveal
-from rainier_ab.experiments.seals import Seals
+from rainier_ab.experiments.run import Scored, record
 from rainier_ab.forward.deciding import latest_day
 from rainier_ab.forward.shadow import (
     Cohort,
@@ -74,7 +76,6 @@ class Scorer:
         self._workspace, self._plan, self._records = workspace, plan, records
         self._experiment = plan.experiment
         self._wanted = {plan.experiment.key(candidate): candidate for candidate in candidates}
-        self._seals = Seals(workspace, plan)
         self._last_priced = scoreable_days(workspace, plan.experiment.scope).last
         self._latest = latest_day(workspace, plan.experiment.scope)
 
@@ -82,7 +83,10 @@ class Scorer:
         if day > self._latest:
             return "No data is stored for this day yet."
         if day <= self._plan.train.window.last:
-            return self._train(day)
+            try:
+                return self._train(day)
+            except SealedDaysError as error:
+                return f"Sealed: {error}"
         if day <= self._plan.last_day:
             return self._judged(day)
         return self.shadow_as_of(day)
@@ -95,17 +99,15 @@ class Scorer:
         idle = max(embargo, self._experiment.spec.horizon)
         if day < window.first or len(calendar.sessions(window)) - idle < MIN_SELECTING_SESSIONS:
             return f"Too early: train starts on {window.first}, and holds must end within it."
-        if reason := self._seals.why_not_scored(window):
-            return reason
         period = Period("train", window, embargo)
-        evaluator = Evaluator.open(self._workspace, self._experiment, period)
+        evaluator = Evaluator.open(self._workspace, self._plan, period)
         challengers = self._chosen(self._experiment.challengers)
         key, cards = self._experiment.key, partial_scorecards(self._workspace.store, evaluator)
         fresh = evaluator.score([each for each in challengers if key(each) not in cards])
         new = [card for card in fresh[1:] if card.candidate_key not in cards]
         cards |= {card.candidate_key: card for card in new}
         ordered = [fresh[0], *(cards[key(each)] for each in challengers)]
-        scored = reveal(self._workspace, self._plan, evaluator, ordered)
+        scored = Scored.of(evaluator, ordered)
         if self._records:
             record(self._workspace, self._plan, scored)
         else:
@@ -124,19 +126,17 @@ class Scorer:
         entries: dict[str, ScoreEntry] = {}
         reason = "The paper shadow has no priced day after train and the holdout yet."
         for cohort in cohorts(self._workspace, self._plan, min(day, self._last_priced)):
-            # The shadow's test takes its scale from train.
-            windows = cohort.window, self._plan.train.window
-            if sealed := next(filter(None, map(self._seals.why_not_scored, windows)), None):
-                reason = sealed
-            else:
+            try:
                 entries |= self._score_cohort(cohort)
+            except SealedDaysError as error:
+                reason = f"Sealed: {error}"
         return entries or reason
 
     def _score_cohort(self, cohort: Cohort) -> dict[str, ScoreEntry]:
         workspace, plan = self._workspace, self._plan
         evaluator = PaperEvaluator(workspace, plan, cohort)
         cards = evaluator.score(self._chosen(cohort.challengers))
-        scored = reveal(workspace, plan, evaluator, cards)
+        scored = Scored.of(evaluator, cards)
         if evaluator.lateness:
             scored = replace(scored, warnings=[evaluator.lateness, *scored.warnings])
         if self._records:

@@ -52,9 +52,7 @@ def data_checks(
 def replay_agrees(rainier: Rainier) -> dg.AssetCheckResult:
     """On every shadow day, a replay on today's data picks what was recorded."""
     faults = [
-        str(each)
-        for plan in read_roster(rainier).plans
-        for each in disagreements(rainier, plan.experiment)
+        str(each) for plan in read_roster(rainier).plans for each in disagreements(rainier, plan)
     ]
     return _result(replay_agrees.check_key, faults)
 

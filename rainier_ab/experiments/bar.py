@@ -9,6 +9,7 @@ from rainier_ab.experiments.verdict import Condition, Decision, Edge, TestName, 
 from rainier_ab.market.corpus import Regime
 from rainier_ab.scoring.objective import Guardrail, Objective, Scores
 from rainier_ab.scoring.pairs import Pair
+from rainier_ab.scoring.rewards import Measure
 from rainier_ab.scoring.scorecard import Scorecard
 
 _TEST_NAMES = {
@@ -78,7 +79,7 @@ class Bar:
             reason = " ".join(
                 [
                     *(condition.text for condition in failed),
-                    *_what_it_would_take(edge, self.objective.primary.name, evidence.test),
+                    *_what_it_would_take(edge, self.objective.primary, evidence.test),
                 ]
             )
         return Verdict(
@@ -147,14 +148,14 @@ def _passes(evidence: Evidence) -> Condition:
     return Condition("test", p_value <= level, p_value, level, text)
 
 
-def _what_it_would_take(edge: Edge | None, primary: str, test: TestName) -> list[str]:
+def _what_it_would_take(edge: Edge | None, primary: Measure, test: TestName) -> list[str]:
     if edge is None:
         return []
     low, high = edge.interval
     # A shadow's scale is frozen, so on few days its edge and its gain may differ in sign.
     scaled = "Scaled as on train, its" if test == "anytime" else "At equal volatility, its"
     sentences = [
-        f"{scaled if primary == 'sharpe' else 'Its'} "
+        f"{scaled if primary.per_volatility else 'Its'} "
         f"edge is {edge.annual_difference:+.1%} a year (95% interval {low:+.1%} to "
         f"{high:+.1%}), an information ratio of {edge.information_ratio:.1f}. These {edge.days} "
         f"days could have shown one of {edge.detectable_information_ratio:.1f}."

@@ -107,10 +107,6 @@ def retired_id(workspace: Workspace, spec: str | Path) -> str | None:
     return header.id if header and header.status == "retired" else None
 
 
-def spec_layer(workspace: Workspace, document: Document, header: SpecHeader) -> tuple[str, ...]:
-    return layer_settings(document, header, _champion_of(workspace, document, header).candidate)
-
-
 def require_open(experiment: Experiment) -> None:
     _refuse_retired(experiment.document, experiment.spec)
 

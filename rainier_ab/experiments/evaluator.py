@@ -1,66 +1,147 @@
 """The one evaluator: every candidate of an experiment, on one corpus, over one period."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
+from rainier_ab.arrays import Flags, Floats, Ints, ranges
 from rainier_ab.candidates.protocol import Candidate, CostlyReplay, Replay
 from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.digests import digest_bytes
-from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.experiments.plan import Period
+from rainier_ab.errors import (
+    SealedDaysError,
+)
+from rainier_ab.experiments.holdout import refuse_sealed_days
+from rainier_ab.experiments.ledger import Design, Ledger
+from rainier_ab.experiments.plan import Period, Plan
+from rainier_ab.experiments.run_card import RunCard
 from rainier_ab.experiments.scoring_version import evaluator_sha
 from rainier_ab.market.corpus import Corpus, Regime
+from rainier_ab.market.history import Scope
 from rainier_ab.market.suspects import Suspect, find_suspects, without_suspects
 from rainier_ab.progress import announce, track
+from rainier_ab.scoring.book import sales, tape_of
 from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
 from rainier_ab.scoring.pairs import Pair
 from rainier_ab.scoring.rewards import Measure, rests_on_holds
 from rainier_ab.scoring.scorecard import Benchmark, FoldScore, Moments, Rewards, Scorecard
 from rainier_ab.scoring.stakes import Stake, Stakes
 from rainier_ab.scoring.windows import Span, days_of, walk_forward
-from rainier_ab.store.tables import Store
+from rainier_ab.store.tables import Transaction
+from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 
 class Evaluator:
-    """Its corpus ends with the period, so no result can depend on a later price."""
+    """The one route to a result. It enters its days in the ledger before it gives any.
 
-    def __init__(
-        self, experiment: Experiment, corpus: Corpus, period: Period, store: Store
-    ) -> None:
-        self.experiment = experiment
+    Its corpus ends with the period, so no result can depend on a later price.
+    """
+
+    def __init__(self, workspace: Workspace, plan: Plan, period: Period, corpus: Corpus) -> None:
+        self.workspace = workspace
+        self.plan = plan
+        self.experiment = experiment = plan.experiment
         self.corpus = corpus
         self.period = period
         self.span = Span(corpus.first, corpus.last, period.embargo)
         self.sha = evaluator_sha(experiment)
         folds = walk_forward(self.span, experiment.spec.window.embargo_days)
-        is_scored = period.stage == "train"
+        is_scored = period.stage not in ("holdout", "shadow")
         self.folds = [f for f in folds if is_scored and f.test.selecting(experiment.spec.horizon)]
         self._fold_windows = [
             (str(days_of(corpus, fold.train)), str(days_of(corpus, fold.test)))
             for fold in self.folds
         ]
         self._regimes = [Regime(each) for each in np.unique(corpus.regimes[corpus.first :])]
-        self._store = store
+        self._is_entered = np.zeros(len(corpus.sessions), bool)  # For each session.
         self._replay_of = self._prepare(corpus)
 
     @classmethod
     def open(
         cls,
         workspace: Workspace,
-        experiment: Experiment,
+        plan: Plan,
         period: Period,
         revision: int | None = None,
+        scope: Scope | None = None,
     ) -> "Evaluator":
-        corpus = workspace.corpus(period.window, experiment.scope, revision)
-        return cls(experiment, corpus, period, workspace.store)
+        """On the data as it stood at `revision` (by default, now), within the plan's own scope."""
+        corpus = workspace.corpus(period.window, scope or plan.experiment.scope, revision)
+        return cls(workspace, plan, period, corpus)
+
+    def shown_before(self, card: RunCard) -> Self:
+        """Take the run card as proof that its days are in the ledger, so that none is entered."""
+        days = Window.parse(card.window)
+        self._is_entered[self.corpus.session(days.first) : self.corpus.session(days.last) + 1] = (
+            True
+        )
+        return self
+
+    def picks(self, candidate: Candidate, span: Span) -> Ints:
+        """[session, slot]: what it wants at each next open. Picks reveal nothing."""
+        return self._replay(candidate).picks(span)
 
     def replay(self, candidate: Candidate) -> Replay:
+        """Its results on any part of the period, all of which now counts as seen."""
+        self.reveal()
+        return self._replay(candidate)
+
+    def hold_returns(
+        self, symbols: Ints, picked: Ints, horizons: Sequence[int], before: Ints
+    ) -> list[Floats]:
+        """For each horizon, the return of buying each symbol after the session in `picked`.
+
+        It is NaN unless the hold ends before the session in `before`. Only the days of the holds
+        that it gives are entered.
+        """
+        tape, returns = tape_of(self.corpus, self.experiment.terms), []
+        is_shown = np.zeros_like(self._is_entered)
+        for horizon in horizons:
+            values, ends = sales(tape, symbols, picked, horizon)
+            values[ends >= before] = np.nan
+            is_known = ~np.isnan(values)
+            is_shown[ranges(picked[is_known], (ends - picked + 1)[is_known])] = True
+            returns.append(values)
+        self.reveal(is_shown)
+        return returns
+
+    def reveal(self, sessions: Flags | None = None) -> None:
+        """Enter these sessions, or the whole period. Sealed ones raise `SealedDaysError`."""
+        if sessions is None:
+            if self._is_entered[self.span.first : self.span.last + 1].all():
+                return
+            sessions = np.arange(len(self._is_entered)) >= self.span.first
+        elif not (sessions & ~self._is_entered).any():
+            return
+        for first, after in np.flatnonzero(np.diff(sessions, prepend=0, append=0)).reshape(-1, 2):
+            self._enter(days_of(self.corpus, Span(int(first), int(after) - 1)))
+        self._is_entered |= sessions
+
+    def count_trials(self, transaction: Transaction, design: Design) -> None:
+        """Enter settings that a search scored here beyond the plan's own, so that they count."""
+        name, period = self.experiment.id, self.period
+        ledger = Ledger(self.workspace.store)
+        ledger.enter(transaction, "reveal", name, design, period.stage, period.window)
+
+    def _enter(self, days: Window) -> None:
+        store, design, stage = self.workspace.store, self.plan.design, self.period.stage
+        ledger = Ledger(store)
+        if stage == "holdout":
+            if not any(look.window == self.period.window for look in ledger.of("look")):
+                raise SealedDaysError(f"The holdout {days} has not been opened. Run `judge`.")
+        elif not ledger.has_revealed(design, stage, days):
+            with store.transaction() as transaction:
+                ledger = Ledger(store)
+                if not self.period.may_spend:
+                    refuse_sealed_days(self.workspace, ledger, days)
+                ledger.enter(transaction, "reveal", self.experiment.id, design, stage, days)
+
+    def _replay(self, candidate: Candidate) -> Replay:
         is_champion = candidate is self.experiment.champion.candidate
         return self._champion_replay if is_champion else self._replay_of(candidate.settings)
 
@@ -118,7 +199,9 @@ class Evaluator:
 
     def _prepare(self, corpus: Corpus) -> Callable[[Any], Replay]:
         experiment = self.experiment
-        return experiment.champion.candidate.type.prepare(corpus, experiment.terms, self._store)
+        return experiment.champion.candidate.type.prepare(
+            corpus, experiment.terms, self.workspace.store
+        )
 
     @property
     def first_tradable(self) -> int:
@@ -139,7 +222,9 @@ class Evaluator:
         """The champion's scorecard, freshly computed, and then each challenger's."""
         candidates = [self.experiment.champion.candidate, *challengers]
         settings = [candidate.settings for candidate in candidates]
-        if forecast := candidates[0].type.forecast(self.corpus, self.span, settings, self._store):
+        if forecast := candidates[0].type.forecast(
+            self.corpus, self.span, settings, self.workspace.store
+        ):
             announce(forecast)
         return [
             self.scorecard(candidate, self.replay(candidate).outcomes)

@@ -14,7 +14,7 @@ from rainier_ab.experiments.champion import Champion
 from rainier_ab.experiments.spec import Spec
 from rainier_ab.market.history import Scope
 from rainier_ab.scoring.objective import Guardrail, Objective
-from rainier_ab.scoring.rewards import Measure, find_reward, is_daily_mean, registered_rewards
+from rainier_ab.scoring.rewards import Measure, find_reward, registered_rewards
 from rainier_ab.scoring.standard_rewards import SHARES
 from rainier_ab.scoring.windows import Terms
 
@@ -92,9 +92,9 @@ def interpret(
         document, spec, champion.candidate, layer, files
     )
     objective = build_objective(document, spec, champion.candidate)
-    if (spec.gate.adjust_for_market or spec.gate.stratify_by_regime) and not is_daily_mean(
-        objective.primary
-    ):
+    if (
+        spec.gate.adjust_for_market or spec.gate.stratify_by_regime
+    ) and not objective.primary.daily:
         raise document.error(
             ("gate",),
             "adjust_for_market and stratify_by_regime have no effect on the test of "
@@ -113,6 +113,16 @@ def interpret(
         tuple(grid_points),
         files,
     )
+
+
+def experiment_of_one(name: str, champion: Champion, /, **spec_keys: Any) -> Experiment:
+    """A candidate scored alone, as in a backtest or a search. `spec_keys` are as in a spec."""
+    layer = tuple(sorted(champion.candidate.type.settings_model.model_fields))
+    stated = {"id": name, "status": "draft", "champion": champion.name, "layer": layer}
+    document = Document(name, stated | spec_keys)
+    spec = document.parse(Spec)
+    objective = build_objective(document, spec, champion.candidate)
+    return Experiment(document, spec, champion, (), layer, objective)
 
 
 def build_objective(document: Document, spec: Spec, champion: Candidate) -> Objective:

@@ -1,5 +1,6 @@
 """Judging an experiment on its holdout: the verdicts, and the statistics reported beside them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,10 +12,14 @@ from rainier_ab.experiments.bar import Bar
 from rainier_ab.experiments.catalog import require_open
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.holdout import (
+    Look,
+    NoLook,
+    look_taken,
+    open_holdouts,
+)
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.looks import Look, NoLook, look_taken
-from rainier_ab.experiments.opening import complete_holdout, open_holdout
-from rainier_ab.experiments.plan import Period, plan_experiment
+from rainier_ab.experiments.plan import Period, Plan, plan_experiment, scoreable_days
 from rainier_ab.experiments.registry import verdict_rows
 from rainier_ab.experiments.run import RunResult, Scored, TrainRun, record, score_train
 from rainier_ab.experiments.run_card import card_path, read_card
@@ -26,10 +31,10 @@ from rainier_ab.experiments.withholding import (
     decide_both_ways,
     unless_unpriced,
 )
+from rainier_ab.market.corpus import Corpus
 from rainier_ab.progress import track
-from rainier_ab.promotion.eligibility import promotion_eligibility
 from rainier_ab.scoring import overfitting
-from rainier_ab.scoring.pairs import Pair, daily_difference
+from rainier_ab.scoring.pairs import Pair, daily_difference, daily_values
 from rainier_ab.scoring.significance import resample_gain
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -57,16 +62,19 @@ class PairStatistics:
     champion_beta: float | None
 
 
-def selection_statistics(
-    experiment: Experiment, returns: Floats, sessions_a_year: int
-) -> SelectionStatistics:
-    """`returns` is [candidate, day], with the champion first."""
-    primary, embargo = experiment.objective.primary.name, experiment.spec.window.embargo_days
-    differences = np.array([daily_difference(primary, returns[0], each) for each in returns[1:]])
+def selection_statistics(train: Evaluator) -> SelectionStatistics:
+    """How likely the best of these candidates on train is to be luck."""
+    experiment, returns, daily = train.experiment, [], []
+    primary, embargo = experiment.objective.primary, experiment.spec.window.embargo_days
+    for outcomes in map(train.outcomes, track(experiment.candidates, "Statistics")):
+        returns.append(outcomes.equity.returns)
+        daily.append(daily_values(primary, outcomes))
+    differences = np.array([daily_difference(primary, daily[0], each) for each in daily[1:]])
+    matrix, year = np.array(returns), train.corpus.calendar.sessions_a_year
     return SelectionStatistics(
-        overfitting.overfitting_probability(returns),
+        overfitting.overfitting_probability(matrix),
         overfitting.superior_predictive_ability(differences, SEED),
-        overfitting.purged_cross_validation(returns, embargo, sessions_a_year),
+        overfitting.purged_cross_validation(matrix, embargo, year),
     )
 
 
@@ -76,7 +84,7 @@ def pair_statistics(experiment: Experiment, pair: Pair) -> PairStatistics:
     resampled = resample_gain(pair, primary, horizon, SEED)
     return PairStatistics(
         resampled.interval if resampled else None,
-        overfitting.effective_days(daily_difference(primary.name, champion, challenger), horizon),
+        overfitting.effective_days(daily_difference(primary, *pair.daily(primary)), horizon),
         pair.overlap,
         *_alpha_and_beta(pair, challenger),
         *_alpha_and_beta(pair, champion),
@@ -90,6 +98,7 @@ def _alpha_and_beta(pair: Pair, returns: Floats) -> tuple[float | None, float | 
     return float(daily_alpha) * pair.champion.equity.sessions_a_year, float(beta)
 
 
+MOST_DAYS_MISSING = 0.25
 Statistics = dict[str, SelectionStatistics | PairStatistics]
 
 
@@ -116,35 +125,74 @@ class JudgeResult(RunResult):
         return f"{best.candidate_id}: {best.verdict}. {best.reason}\n{super().__repr__()}"
 
 
-def judge_experiment(workspace: Workspace, experiment: Experiment) -> JudgeResult:
-    require_open(experiment)
-    plan = plan_experiment(workspace, experiment)
-    days = complete_holdout(workspace, plan)
-    taken = look_taken(Ledger(workspace.store), plan)
-    trained = score_train(workspace, plan)
-    holdout = holdout_evaluator(workspace, trained.evaluator, taken.window if taken else days)
-    look = taken or open_holdout(workspace, trained, holdout.corpus)
+def judge_experiments(workspace: Workspace, experiments: Sequence[Experiment]) -> list[JudgeResult]:
+    """Open their holdouts at once, or take up the looks already made, and record the verdicts."""
+    for experiment in experiments:
+        require_open(experiment)
+    plans = [plan_experiment(workspace, experiment) for experiment in experiments]
+    holdouts = [_complete_holdout(workspace, plan) for plan in plans]
+    with workspace.store.transaction() as transaction:
+        ledger = Ledger(workspace.store)
+        taken = [look_taken(ledger, plan) for plan in plans]
+        # All were chosen before any of them is scored here, which a pooled test needs to know.
+        for plan in plans[1:]:
+            ledger.define(transaction, plan.experiment.id, plan.design)
+    runs = [score_train(workspace, plan) for plan in plans]
+    evaluators = []
+    for run, look, days in zip(runs, taken, holdouts, strict=True):
+        evaluators.append(holdout_evaluator(run.evaluator, look.window if look else days))
+        if not look:
+            _refuse_missing_days(run.plan.experiment, evaluators[-1].corpus)
+    looks = open_holdouts(workspace, list(map(TrainRun.entrant, runs, holdouts)))
+    return list(map(_judge, runs, looks, evaluators))
+
+
+def _judge(trained: TrainRun, look: Look | NoLook, holdout: Evaluator) -> JudgeResult:
     if isinstance(look, NoLook):
-        verdicts = [
-            Verdict(each.id, "inconclusive", look.reason) for each in experiment.challengers
-        ]
+        challengers = trained.plan.experiment.challengers
+        verdicts = [Verdict(each.id, "inconclusive", look.reason) for each in challengers]
         return JudgeResult(**vars(trained.result), verdicts=verdicts, statistics={})
     if look.window != holdout.period.window:
-        holdout = holdout_evaluator(workspace, trained.evaluator, look.window)
-
-    result, judgement = record_look(workspace, trained, look, holdout)
-    if any(verdict.verdict == "promote" for verdict in judgement.verdicts):
-        leader = experiment.candidate(judgement.leader)
-        if obstacle := promotion_eligibility(workspace, experiment, leader).obstacle:
-            result.warnings.append(f"`promote` will refuse. {obstacle}")
+        holdout = holdout_evaluator(trained.evaluator, look.window)
+    result, judgement = record_look(holdout.workspace, trained, look, holdout)
     statistics: Statistics = {"selection": judgement.selection, "pair": judgement.pair}
     return JudgeResult(**vars(result), verdicts=judgement.verdicts, statistics=statistics)
 
 
-def holdout_evaluator(workspace: Workspace, train: Evaluator, days: Window) -> Evaluator:
+def _complete_holdout(workspace: Workspace, plan: Plan) -> Window:
+    document = plan.experiment.document
+    if plan.holdout is None:
+        raise document.error(("window",), "there is no holdout, so nothing can be judged. Add one.")
+    if (last := scoreable_days(workspace, plan.experiment.scope).last) < plan.holdout.last:
+        raise document.error(
+            ("window", "holdout"),
+            f"the holdout ends on {plan.holdout.last}, and the prices on {last}. It can be opened "
+            "only once, so ingest the rest first.",
+        )
+    return plan.holdout
+
+
+def _refuse_missing_days(experiment: Experiment, corpus: Corpus) -> None:
+    """One symbol's late bars must not pass for the whole market's. This reads no price."""
+    priced = (~np.isnan(corpus.bars.close[:, max(0, corpus.first - 1) :])).sum(axis=0)
+    is_short = (priced * 2 <= priced.max())[-(corpus.last - corpus.first + 1) :]
+    lacking = "prices for most names"
+    if experiment.scope.books and not is_short.any():
+        is_short, lacking = ~corpus.top.is_fresh[corpus.first :], "a recent top100 book"
+    if is_short[-1] or is_short.mean() > MOST_DAYS_MISSING:
+        raise experiment.document.error(
+            ("window", "holdout"),
+            f"{is_short.sum()} of the holdout's sessions lack {lacking}, from "
+            f"{corpus.day(corpus.first + int(is_short.argmax()))} on. It can be opened only once, "
+            "so ingest the rest first, or choose other days.",
+        )
+
+
+def holdout_evaluator(train: Evaluator, days: Window) -> Evaluator:
     """On the same revision of the data as train."""
-    period = Period("holdout", days)
-    return Evaluator.open(workspace, train.experiment, period, train.corpus.revision)
+    return Evaluator.open(
+        train.workspace, train.plan, Period("holdout", days), train.corpus.revision
+    )
 
 
 def record_look(
@@ -179,9 +227,6 @@ def weigh(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
     }
     leader = min(verdicts.values(), key=lambda verdict: verdict.standing).candidate_id
     hidden = f"{leader} was the finalist on train, so this one's holdout figures stay hidden."
-    returns = np.array(
-        [train.outcomes(each).equity.returns for each in track(experiment.candidates, "Statistics")]
-    )
     return Judgement(
         look=look,
         verdicts=[
@@ -190,7 +235,7 @@ def weigh(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
         ],
         leader=leader,
         corpora={str(each.period.window): each.corpus.hash for each in (train, holdout)},
-        selection=selection_statistics(experiment, returns, train.corpus.calendar.sessions_a_year),
+        selection=selection_statistics(train),
         pair=pair_statistics(experiment, holdout.pair(experiment.candidate(leader))),
     )
 
@@ -202,6 +247,11 @@ def _test(look: Look, experiment: Experiment, periods: list[Evaluator]) -> Test:
     champion = experiment.champion.candidate
     model = champion.type.settings_model
     rivals = [replace(champion, settings=model.model_validate(s)) for s in look.family.values()]
+    if (scope := replace(experiment, challengers=tuple(rivals)).scope) != experiment.scope:
+        periods = [
+            Evaluator.open(it.workspace, it.plan, it.period, it.corpus.revision, scope)
+            for it in periods
+        ]
     family = [
         differences(primary, gate, [period.pair(rival) for period in periods])
         for rival in track(rivals, "Pooling")

@@ -2,37 +2,20 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, fields
+from datetime import date
 from functools import cached_property
 from typing import Any, Literal
 
-import pyarrow as pa
-
-from rainier_ab.candidates.overrides import flatten, shared_settings
+from rainier_ab.candidates.overrides import shared_settings
 from rainier_ab.digests import digest
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table, Transaction
+from rainier_ab.store.log import Log, Stamped
+from rainier_ab.store.tables import Store, Transaction
 from rainier_ab.window import Window
 
+# A `pin` fixes a default holdout, a `define` states a design, a `reveal` and a `look` show results
+# on some days, and a `freeze` fixes a shadow's test.
 Action = Literal["pin", "define", "reveal", "look", "freeze"]
-
-LEDGER = Table(
-    "ledger",
-    pa.schema(
-        {
-            "recorded_at": TIMESTAMP,
-            "action": pa.string(),
-            "experiment_id": pa.string(),
-            "design": pa.string(),
-            "stage": pa.string(),
-            "first": pa.date32(),
-            "last": pa.date32(),
-            "detail": pa.string(),
-        }
-    ),
-    part_rows=2_000,
-)
 
 
 @dataclass(frozen=True)
@@ -55,35 +38,22 @@ class Design:
             self.layer, self.champion, challengers, self.terms, self.bar, self.evaluations
         )
 
-    @property
-    def holdout(self) -> Window | None:
-        days = self.bar.get("holdout", "None")
-        return None if days == "None" else Window.parse(days)
-
     def shares_layer_with(self, other: "Design") -> bool:
         is_alike = self.candidate_type == other.candidate_type
         return is_alike and bool(shared_settings(self.layer, other.layer))
 
-    def champion_differs_in_layer(self, other: "Design") -> bool:
-        """As when someone tries new weights by editing a champion file."""
-        if self.candidate_type != other.candidate_type or other.champion_settings is None:
-            return False
-        ours, theirs = flatten(self.champion_settings or {}), flatten(other.champion_settings)
-        differing = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
-        return bool(shared_settings(self.layer, differing))
-
 
 @dataclass(frozen=True)
-class Entry:
-    revision: int
-    recorded_at: datetime
+class Entry(Stamped):
+    """One row of the ledger. `design` is a design's hash, and `detail` is JSON."""
+
     action: Action
     experiment_id: str
-    design: str | None
-    stage: str | None
-    first: date | None
-    last: date | None
-    detail: str
+    design: str | None = None
+    stage: str | None = None
+    first: date | None = None
+    last: date | None = None
+    detail: str = "{}"
 
     @property
     def window(self) -> Window:
@@ -95,11 +65,14 @@ class Entry:
         return facts
 
 
+LEDGER = Log("ledger", Entry)
+
+
 class Ledger:
     """The entries as they stood when it was made, oldest first."""
 
     def __init__(self, store: Store) -> None:
-        self.entries = [Entry(**row) for row in store.read(LEDGER).to_pylist()]
+        self.entries = LEDGER.read(store)
         self.definitions = {str(entry.design): entry for entry in self.of("define")}
         self._designs: dict[str | None, Design] = {}
 
@@ -111,46 +84,58 @@ class Ledger:
             self._designs[entry.design] = Design(**self.definitions[str(entry.design)].facts)
         return self._designs[entry.design]
 
-    def bearing_on(self, design: Design) -> list[Entry]:
-        """The reveals and looks that showed a result for some setting of the design's layer."""
-        return [
-            entry
-            for entry in self.of("reveal", "look")
-            if design.shares_layer_with(other := self.design_of(entry))
-            or design.champion_differs_in_layer(other)
-        ]
-
     def trial_count(self) -> int:
         """How many distinct settings have ever been scored in this workspace."""
         designs = [self.design_of(entry) for entry in self.definitions.values()]
         settings = {each for design in designs for each in (design.champion, *design.challengers)}
         return len(settings) + sum(design.evaluations for design in designs)
 
+    def results_on(self, days: Window) -> list[Entry]:
+        """The reveals and looks that showed any candidate's result on any of these days."""
+        return [entry for entry in self.of("reveal", "look") if entry.window.overlaps(days)]
+
+    def has_revealed(self, design: Design, stage: str, window: Window) -> bool:
+        """Whether an entry already says all that a reveal of these would."""
+        return any(
+            (entry.design, entry.stage) == (design.hash, stage)
+            and window.first in entry.window
+            and window.last in entry.window
+            for entry in self.of("reveal")
+        )
+
+    def define(self, transaction: Transaction, experiment_id: str, design: Design) -> None:
+        """State the design, unless it is known. From then on its settings count as trials."""
+        if design.hash not in self.definitions:
+            content = json.dumps({it.name: getattr(design, it.name) for it in fields(design)})
+            entry = Entry("define", experiment_id, design.hash, detail=content)
+            LEDGER.append(transaction, [entry])
+            self.definitions[design.hash] = entry
+
     def enter(
         self,
         transaction: Transaction,
-        action: Action,
+        action: Literal["reveal", "look"],
         experiment_id: str,
         design: Design,
         stage: str,
         window: Window,
         facts: Mapping[str, Any] | None = None,
     ) -> None:
-        """Record a reveal or a look, unless an entry already covers it, and the design if new."""
-        detail = json.dumps(facts or {}, sort_keys=True)
-        is_covered = any(
-            (entry.design, entry.stage, entry.detail) == (design.hash, stage, detail)
-            and window.first in entry.window
-            and window.last in entry.window
-            for entry in self.of(action)
-        )
-        rows = []
-        if design.hash not in self.definitions:
-            content = {name: getattr(design, name) for name in Design.__dataclass_fields__}
-            rows.append(entry_row("define", experiment_id, json.dumps(content), design.hash))
-        if not is_covered:
-            rows.append(entry_row(action, experiment_id, detail, design.hash, stage, window))
-        append_entries(transaction, *rows)
+        """Record that results of `design` on `window` are about to be shown."""
+        self.define(transaction, experiment_id, design)
+        if action == "look" or not self.has_revealed(design, stage, window):
+            days, detail = (window.first, window.last), json.dumps(facts or {}, sort_keys=True)
+            entry = Entry(action, experiment_id, design.hash, stage, *days, detail)
+            LEDGER.append(transaction, [entry])
+
+
+def pin_holdout(
+    transaction: Transaction, experiment_id: str, holdout: Window, facts: Mapping[str, str]
+) -> None:
+    """Fix an experiment's holdout, so that it stays sealed however much data arrives."""
+    days = holdout.first, holdout.last
+    entry = Entry("pin", experiment_id, None, "holdout", *days, json.dumps(facts))
+    LEDGER.append(transaction, [entry])
 
 
 def enter_reveal(
@@ -159,27 +144,3 @@ def enter_reveal(
     """Call this before any result on `window` is shown or stored."""
     with store.transaction() as transaction:
         Ledger(store).enter(transaction, "reveal", experiment_id, design, stage, window)
-
-
-def append_entries(transaction: Transaction, *rows: Mapping[str, object]) -> None:
-    transaction.append(LEDGER, pa.Table.from_pylist(list(rows), LEDGER.schema))
-
-
-def entry_row(
-    action: Action,
-    experiment_id: str,
-    detail: str,
-    design: str | None = None,
-    stage: str | None = None,
-    window: Window | None = None,
-) -> dict[str, object]:
-    return {
-        "recorded_at": datetime.now(UTC),
-        "action": action,
-        "experiment_id": experiment_id,
-        "design": design,
-        "stage": stage,
-        "first": window and window.first,
-        "last": window and window.last,
-        "detail": detail,
-    }

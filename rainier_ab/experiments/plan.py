@@ -1,6 +1,5 @@
 """An experiment placed on the calendar: its train window, its holdout and the embargo between."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -8,9 +7,10 @@ from functools import cached_property
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.candidates.warm_up import first_working, last_working
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import MissingDataError, RainierError, SealedDaysError
 from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.experiments.ledger import Design, Entry, Ledger, append_entries, entry_row
+from rainier_ab.experiments.holdout import sealed_holdouts
+from rainier_ab.experiments.ledger import Design, Entry, Ledger, pin_holdout
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import Scope
@@ -31,6 +31,7 @@ class Period:
     stage: Stage
     window: Window
     embargo: int = 0
+    may_spend: bool = False  # The user has agreed to show any sealed days in it.
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Plan:
         """Only later days can be the shadow's evidence."""
         return (self.holdout or self.train.window).last
 
+    @property
+    def days(self) -> Window:
+        """Train and the holdout together."""
+        return Window(self.train.window.first, self.last_day)
+
     @cached_property
     def design(self) -> Design:
         experiment, champion = self.experiment, self.experiment.champion.candidate
@@ -58,7 +64,7 @@ class Plan:
             challengers={each.hash: each.stated for each in experiment.challengers},
             terms=experiment.scoring_rules | days,
             bar=experiment.bar_rules
-            | {"holdout": str(self.holdout), "tuned": experiment.spec.tuned},
+            | {"holdout": self.holdout and str(self.holdout), "tuned": experiment.spec.tuned},
         )
 
 
@@ -141,6 +147,43 @@ def find_default_days(workspace: Workspace, candidate: Candidate, within: Window
     return default_days(candidate, workspace.corpus(within, scope))
 
 
+def unsealed_window(
+    workspace: Workspace,
+    scope: Scope,
+    first: date | None,
+    last: date | None = None,
+    other_remedy: str = "",
+) -> tuple[Window, list[str]]:
+    """With no `last`, it ends before the sealed days. With one, a note says what that spends."""
+    available = scoreable_days(workspace, scope)
+    recent = Window(default_holdout(workspace, scope).first, available.last)
+    sealed = {f"the holdout of {name}": days for name, days in sealed_holdouts(workspace).items()}
+    sealed[f"the last {DEFAULT_HOLDOUT_SESSIONS} sessions"] = recent
+    first = max(first or available.first, available.first)
+    if first > available.last or (last and last <= first):
+        raise MissingDataError(
+            f"There is nothing to score from {first} to {last or available.last}. The data covers "
+            f"{available}."
+        )
+    if last is None:
+        what, ahead = min(
+            ((what, days) for what, days in sealed.items() if days.last >= first),
+            key=lambda item: item[1],
+        )
+        if (last := workspace.calendar.shift(ahead.first, -1)) <= first:
+            raise SealedDaysError(
+                f"From {first} on, the days are kept unseen, as {what} ({ahead}). Start earlier, "
+                f"or ingest more history. {other_remedy}".strip()
+            )
+    window = Window(first, min(last, available.last))
+    spent = [what for what, days in sealed.items() if days.overlaps(window)]
+    note = (
+        f"This reveals days of {' and '.join(spent)}. The ledger has that, so they are no "
+        "evidence for any candidate from now on."
+    )
+    return window, [note] if spent else []
+
+
 def _on_sessions(experiment: Experiment, calendar: Calendar, window: Window, name: str) -> Window:
     sessions = calendar.sessions(window)
     if not len(sessions):
@@ -154,30 +197,36 @@ def _default_windows(
 ) -> tuple[Window, Window]:
     """A pinned holdout never moves. Train is placed anew for another champion, unless judged."""
     store, champion = workspace.store, experiment.champion.candidate
-    with store.transaction() as transaction:
-        ledger = Ledger(store)
-        pins = {entry.experiment_id: entry for entry in ledger.of("pin")}
-        if pinned := pins.get(experiment.id):
-            train, holdout = Window.parse(pinned.facts["train"]), pinned.window
-            # A pin that names no champion is from a release that scored the warm-up.
-            if pinned.facts.get("champion") == champion.hash or _is_bound(
-                ledger, place(experiment, workspace.calendar, train, holdout)
-            ):
+    ledger = Ledger(store)
+    pins = {entry.experiment_id: entry for entry in ledger.of("pin")}
+    if pinned := pins.get(experiment.id):
+        train, holdout = Window.parse(pinned.facts["train"]), pinned.window
+        # A pin that names no champion is from a release that scored the warm-up.
+        is_judged = any(look.window.overlaps(holdout) for look in _looks_at(ledger, experiment))
+        if is_judged or pinned.facts.get("champion") == champion.hash:
+            return train, holdout
+        within = Window.parse(pinned.facts.get("within", str(train)))
+        train = _default_train(workspace, experiment, within) or train
+    else:
+        holdout = default_holdout(workspace, experiment.scope)
+        ends = {holdout.first, *(it.first for it in sealed_holdouts(workspace, ledger).values())}
+        found = _judged_train(ledger, pins, experiment, holdout)
+        # Train ends before the earliest sealed day that leaves it days enough.
+        for end in sorted(day for day in ends if day <= holdout.first):
+            within = Window(available.first, workspace.calendar.shift(end, -1))
+            if found := found or _default_train(workspace, experiment, within):
+                break
+        if not found:
+            stored = len(workspace.calendar.sessions(Window(available.first, holdout.last)))
+            raise experiment.document.error(("window",), _too_little(experiment, stored))
+        train = found
+    if pin:
+        with store.transaction() as transaction:
+            if Ledger(store).of("pin") == ledger.of("pin"):
+                facts = {"train": str(train), "champion": champion.hash, "within": str(within)}
+                pin_holdout(transaction, experiment.id, holdout, facts)
                 return train, holdout
-            within = Window.parse(pinned.facts.get("within", str(train)))
-            train = _default_train(workspace, experiment, within) or train
-        else:
-            holdout = default_holdout(workspace, experiment.scope)
-            within = Window(available.first, workspace.calendar.shift(holdout.first, -1))
-            found = _judged_train(ledger, pins, experiment, holdout)
-            if not (found := found or _default_train(workspace, experiment, within)):
-                stored = len(workspace.calendar.sessions(Window(within.first, holdout.last)))
-                raise experiment.document.error(("window",), _too_little(experiment, stored))
-            train = found
-        if pin:
-            facts = {"train": str(train), "champion": champion.hash, "within": str(within)}
-            entry = entry_row("pin", experiment.id, json.dumps(facts), None, "holdout", holdout)
-            append_entries(transaction, entry)
+        return _default_windows(workspace, experiment, available, pin)  # Another pinned meanwhile.
     return train, holdout
 
 
@@ -198,12 +247,6 @@ def _too_little(experiment: Experiment, stored: int) -> str:
         f"take {taken}. {warming if stored >= taken + MIN_SELECTING_SESSIONS else ''}Ingest more, "
         "or give the spec a `window`."
     )
-
-
-def _is_bound(ledger: Ledger, plan: Plan) -> bool:
-    """Whether its holdout's days were shown. A changed design could then make no use of them."""
-    shown = [*ledger.bearing_on(plan.design), *_looks_at(ledger, plan.experiment)]
-    return any(plan.holdout and entry.window.overlaps(plan.holdout) for entry in shown)
 
 
 def _judged_train(

@@ -4,12 +4,11 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic_core import to_json
 
 from rainier_ab.digests import digest
 from rainier_ab.errors import (
@@ -21,52 +20,51 @@ from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.verdict import Verdict
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.scorecard import Scorecard
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table, Transaction
+from rainier_ab.store.log import Log, as_json
+from rainier_ab.store.tables import Store, Transaction
 
 Kind = Literal["score", "verdict", "promotion", "rollback", "imported", "tune", "research"]
 Row = dict[str, Any]
 
-REGISTRY = Table(
-    "registry",
-    pa.schema(
-        {
-            "row_id": pa.string(),
-            "kind": pa.string(),
-            "recorded_at": TIMESTAMP,
-            "experiment_id": pa.string(),
-            "candidate_id": pa.string(),
-            "candidate_key": pa.string(),
-            "candidate_type": pa.string(),
-            "settings_hash": pa.string(),
-            "champion_file": pa.string(),
-            "champion_version": pa.int64(),
-            "champion_hash": pa.string(),
-            "stage": pa.string(),
-            "window": pa.string(),
-            "horizon": pa.int64(),
-            "cost_bps": pa.float64(),
-            "corpus_hash": pa.string(),
-            "evaluator_sha": pa.string(),
-            "run_id": pa.string(),
-            "n_selection_days": pa.int64(),
-            "n_challengers": pa.int64(),
-            "n_trials": pa.int64(),
-            "primary": pa.string(),
-            "score": pa.float64(),
-            "daily_sharpe": pa.float64(),
-            "deflated_sharpe": pa.float64(),
-            "verdict": pa.string(),
-            "rewards": pa.string(),
-            "regime_scores": pa.string(),
-            "folds": pa.string(),
-            "settings": pa.string(),
-            "detail": pa.string(),
-        }
-    ),
-    part_rows=5_000,
-)
-JSON_COLUMNS = ("rewards", "regime_scores", "folds", "settings", "detail")
+
+class _Columns(TypedDict, total=False):
+    """Which of these a row has depends on its kind. docs/formats.md describes them."""
+
+    row_id: str
+    kind: Kind
+    recorded_at: datetime
+    experiment_id: str
+    candidate_id: str
+    candidate_key: str
+    candidate_type: str
+    settings_hash: str
+    champion_file: str
+    champion_version: int
+    champion_hash: str
+    stage: str
+    window: str
+    horizon: int
+    cost_bps: float
+    corpus_hash: str
+    evaluator_sha: str
+    run_id: str
+    n_selection_days: int
+    n_challengers: int
+    n_trials: int
+    primary: str
+    score: float
+    daily_sharpe: float
+    deflated_sharpe: float
+    verdict: str
+    rewards: Any
+    regime_scores: Any
+    folds: Any
+    settings: Any
+    detail: Any
+    revision: int
+
+
+REGISTRY: Log[Any] = Log("registry", _Columns, part_rows=5_000)
 _MUST_AGREE = ("corpus_hash", "window", "horizon", "cost_bps", "evaluator_sha", "primary")
 COLUMNS = ("version", "window", "metrics_json", "recorded_at")
 
@@ -92,10 +90,10 @@ def score_rows(experiment: Experiment, cards: Iterable[Scorecard], **columns: ob
     terms = [shared[name] for name in ("champion_hash", "horizon", "cost_bps", "primary")]
     rows = []
     for card in cards:
-        candidate, rewards = candidates[card.candidate_id], as_json(card.rewards)
+        candidate, rewards = candidates[card.candidate_id], card.rewards
         result = card.candidate_key, card.stage, card.window, card.corpus_hash, card.evaluator_sha
         row = {
-            "row_id": digest(result, terms, rewards),
+            "row_id": digest(result, terms, as_json(rewards)),
             "kind": "score",
             "candidate_id": card.candidate_id,
             "candidate_key": card.candidate_key,
@@ -109,10 +107,10 @@ def score_rows(experiment: Experiment, cards: Iterable[Scorecard], **columns: ob
             "daily_sharpe": card.moments and card.moments.sharpe,
             "deflated_sharpe": card.deflated_sharpe,
             "rewards": rewards,
-            "regime_scores": as_json(card.regime_scores),
-            "folds": as_json(card.folds),
-            "settings": as_json(candidate.settings),
-            "detail": as_json(card.extension | _other_reading(card)),
+            "regime_scores": card.regime_scores,
+            "folds": card.folds,
+            "settings": candidate.settings,
+            "detail": card.extension | _other_reading(card),
         }
         rows.append(shared | row)
     return rows
@@ -147,30 +145,26 @@ def verdict_rows(
             "candidate_key": experiment.key(candidate),
             "settings_hash": candidate.hash,
             "verdict": verdict.verdict,
-            "detail": as_json({"verdict": verdict, "corpora": corpora, "rules": rules}),
+            "detail": {"verdict": verdict, "corpora": corpora, "rules": rules},
         }
-        identity = [row[name] for name in (*names, "champion_hash", "candidate_key", "detail")]
-        rows.append(row | {"row_id": digest(identity)})
+        identity = [row[name] for name in (*names, "champion_hash", "candidate_key")]
+        rows.append(row | {"row_id": digest([*identity, as_json(row["detail"])])})
     return rows
 
 
 def append_rows(store: Store, transaction: Transaction, rows: Sequence[Row]) -> int:
     """Append the rows whose `row_id` is new, and count them."""
-    table = pa.Table.from_pylist(list(rows), REGISTRY.schema)
     stored = store.read(REGISTRY, columns=["row_id"])["row_id"].combine_chunks()
-    table = table.filter(pc.invert(pc.is_in(table["row_id"], stored)))
-    now = pa.repeat(pa.scalar(datetime.now(UTC), TIMESTAMP), len(table))
-    at = REGISTRY.schema.get_field_index("recorded_at")
-    transaction.append(REGISTRY, table.set_column(at, "recorded_at", now))
-    return len(table)
+    is_known = pc.is_in(pa.array([row["row_id"] for row in rows], pa.string()), stored).to_pylist()
+    now = {"recorded_at": datetime.now(UTC)}
+    new = [row | now for row, known in zip(rows, is_known, strict=True) if not known]
+    REGISTRY.append(transaction, new)
+    return len(new)
 
 
-def find_rows(store: Store, columns: Sequence[str] | None = None, **equal: object) -> list[Row]:
-    """Rows with the given values, oldest first, with their JSON columns parsed."""
-    table = store.read(REGISTRY, columns=columns and list(dict.fromkeys([*columns, *equal])))
-    for name, value in equal.items():
-        table = table.filter(pc.equal(table[name], value))
-    return [parsed_row(row) for row in table.to_pylist()]
+def find_rows(store: Store, columns: Sequence[str] | None = None, **equal: Any) -> list[Row]:
+    """Rows with the given values, oldest first. Only `columns` are read, if given."""
+    return REGISTRY.read(store, columns=columns, **equal)
 
 
 def compare_rows(store: Store, row_ids: Sequence[str]) -> list[Row]:
@@ -178,7 +172,7 @@ def compare_rows(store: Store, row_ids: Sequence[str]) -> list[Row]:
     table = store.read(REGISTRY)
     table = table.filter(pc.equal(table["kind"], "score"))
     wanted = pc.is_in(table["row_id"], pa.array(row_ids, pa.string()))
-    rows = [parsed_row(row) for row in table.filter(wanted).to_pylist()]
+    rows = REGISTRY.records(table.filter(wanted))
     for missing in set(row_ids) - {row["row_id"] for row in rows}:
         raise NotFoundError(unknown("score row", missing, table["row_id"].to_pylist()))
     for name in _MUST_AGREE:
@@ -189,17 +183,6 @@ def compare_rows(store: Store, row_ids: Sequence[str]) -> list[Row]:
             )
     sign = -1 if rows and find_reward(rows[0]["primary"]).direction == "higher" else 1
     return sorted(rows, key=lambda row: (row["score"] is None, sign * (row["score"] or 0)))
-
-
-def as_json(value: object) -> str:
-    return to_json(value, inf_nan_mode="null").decode()
-
-
-def parsed_row(row: Mapping[str, Any]) -> Row:
-    return {
-        name: json.loads(value) if name in JSON_COLUMNS and value else value
-        for name, value in row.items()
-    }
 
 
 def import_registry(store: Store, path: Path) -> int:
@@ -229,6 +212,6 @@ def _imported(old: Row) -> Row:
         "kind": "imported",
         "champion_version": int(old["version"]),
         "window": None if old["window"] is None else str(old["window"]),
-        "rewards": as_json(json.loads(old["metrics_json"] or "null")),
-        "detail": as_json(old),
+        "rewards": json.loads(old["metrics_json"] or "null"),
+        "detail": old,
     }

@@ -12,13 +12,16 @@ import pandas as pd
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.digests import digest
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    RainierError,
+    SealedDaysError,
+)
 from rainier_ab.experiments.bar import choose_finalist
 from rainier_ab.experiments.catalog import require_open
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.experiments.ledger import Ledger, enter_reveal
-from rainier_ab.experiments.looks import NoLook, look_taken, plan_look
+from rainier_ab.experiments.holdout import Entrant, NoLook, look_taken, plan_look
+from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.plan import Plan, plan_experiment
 from rainier_ab.experiments.registry import Row, append_rows, find_rows, score_rows
 from rainier_ab.experiments.run_card import RunCard, card_path, library_versions, market_settings
@@ -26,9 +29,9 @@ from rainier_ab.experiments.scoring_version import SCORING_VERSION
 from rainier_ab.experiments.verdict import SEED
 from rainier_ab.experiments.warnings import run_warnings
 from rainier_ab.experiments.withholding import why_no_finalist
-from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.overfitting import deflated_sharpe, expected_best_sharpe
 from rainier_ab.scoring.scorecard import Benchmark, Scorecard
+from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 
@@ -41,6 +44,11 @@ class Scored:
     warnings: Sequence[str]
     # What else its verdicts rest on, so that a change to that makes another run.
     basis: str | None = None
+
+    @classmethod
+    def of(cls, evaluator: Evaluator, scorecards: Sequence[Scorecard]) -> "Scored":
+        """With the warnings that a reader of these scorecards should have."""
+        return cls(evaluator, scorecards, run_warnings(evaluator.workspace, evaluator, scorecards))
 
     def run_id(self, plan: Plan) -> str:
         evaluator, experiment = self.evaluator, plan.experiment
@@ -98,7 +106,7 @@ def record(
 ) -> RunResult:
     """Append whatever is new to the registry, and write the run card, all or nothing.
 
-    The period must already be in the ledger. `further_rows` is given the run's id.
+    `further_rows` is given the run's id.
     """
     store, experiment, first = workspace.store, plan.experiment, scored.scorecards[0]
     run_id, evaluator = scored.run_id(plan), scored.evaluator
@@ -193,39 +201,32 @@ class TrainRun:
         experiment = self.plan.experiment
         return experiment.candidate(choose_finalist(experiment.objective, self.result.scorecards))
 
+    def entrant(self, holdout: Window) -> Entrant:
+        """What `judge` would put forward."""
+        return Entrant(self.plan, holdout, self.finalist, self.why_no_finalist)
+
     @cached_property
     def why_no_finalist(self) -> str | None:
         return why_no_finalist(self.evaluator, self.result.scorecards)
 
 
-def run_experiment(workspace: Workspace, experiment: Experiment) -> RunResult:
+def run_experiment(workspace: Workspace, experiment: Experiment, spend: bool = False) -> RunResult:
+    """Score and record train. With `spend` it may show days of other experiments' holdouts."""
     require_open(experiment)
-    trained = score_train(workspace, plan_experiment(workspace, experiment))
+    plan = plan_experiment(workspace, experiment)
+    try:
+        trained = score_train(workspace, replace(plan, train=replace(plan.train, may_spend=spend)))
+    except SealedDaysError as error:
+        raise SealedDaysError(f"{error} To spend them regardless, give --spend.") from None
     warnings = [*trained.result.warnings, *_holdout_warnings(workspace, trained)]
     return replace(trained.result, warnings=warnings)
 
 
 def score_train(workspace: Workspace, plan: Plan) -> TrainRun:
-    evaluator = Evaluator.open(workspace, plan.experiment, plan.train)
-    scored = reveal(workspace, plan, evaluator, evaluator.score(plan.experiment.challengers))
+    """Score every candidate on train, and record that."""
+    evaluator = Evaluator.open(workspace, plan, plan.train)
+    scored = Scored.of(evaluator, evaluator.score(plan.experiment.challengers))
     return TrainRun(plan, evaluator, record(workspace, plan, scored))
-
-
-def reveal(
-    workspace: Workspace, plan: Plan, evaluator: Evaluator, cards: list[Scorecard]
-) -> Scored:
-    """Enter the evaluator's period in the ledger, after which its scorecards may be shown."""
-    period = evaluator.period
-    enter_reveal(workspace.store, plan.experiment.id, plan.design, period.stage, period.window)
-    return Scored(evaluator, cards, run_warnings(workspace, evaluator, cards))
-
-
-def train_outcomes(workspace: Workspace, experiment: Experiment, candidate_id: str) -> Outcomes:
-    """What lies beneath one candidate's scorecard."""
-    candidate, plan = experiment.candidate(candidate_id), plan_experiment(workspace, experiment)
-    outcomes = Evaluator.open(workspace, experiment, plan.train).outcomes(candidate)
-    enter_reveal(workspace.store, experiment.id, plan.design, "train", plan.train.window)
-    return outcomes
 
 
 def _holdout_warnings(workspace: Workspace, trained: TrainRun) -> list[str]:
@@ -236,7 +237,7 @@ def _holdout_warnings(workspace: Workspace, trained: TrainRun) -> list[str]:
             return []
     except RainierError as error:
         return [f"`judge` will refuse. {error}"]
-    look = plan_look(ledger, workspace.calendar, plan, plan.holdout, trained.finalist)
+    look = plan_look(ledger, workspace.calendar, trained.entrant(plan.holdout))
     if isinstance(look, NoLook):
         return [look.reason]
     if look.finalist and trained.why_no_finalist:

@@ -9,8 +9,15 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from rainier_ab.documents import Document
 from rainier_ab.errors import RainierError, unknown
+from rainier_ab.experiments.champion import parse_champion
+from rainier_ab.experiments.experiment import experiment_of_one, interpret
+from rainier_ab.experiments.plan import Plan, place
+from rainier_ab.experiments.registry import find_rows
+from rainier_ab.experiments.watches import watch_after
 from rainier_ab.scoring.scorecard import Benchmark, Scorecard, Stage
+from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 CARD_VERSION = 1
@@ -76,3 +83,25 @@ def market_settings(workspace: Workspace) -> dict[str, Any]:
 @cache
 def library_versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def plan_of_card(workspace: Workspace, card: RunCard) -> Plan:
+    """The experiment as it was then, whatever has become of its files."""
+    name = f"run {card.run_id}"
+    champion = parse_champion(card.champion_file, Document(name, card.champion))
+    if card.spec["challengers"] or card.spec["grid"]:
+        stored = card.challenger_files.items()
+        files = {file: parse_champion(file, Document(name, content)) for file, content in stored}
+        experiment = interpret(Document(name, card.spec), champion, files)
+    else:
+        promotions = find_rows(
+            workspace.store, kind="promotion", settings_hash=champion.candidate.hash
+        )
+        watched = (row for row in promotions if row["detail"]["watch"])
+        by_id = {row["detail"]["watch"]["id"]: row for row in watched}
+        if card.stage == "shadow":
+            experiment = watch_after(by_id[card.experiment_id], champion)
+        else:
+            experiment = experiment_of_one(card.experiment_id, champion, **card.spec)
+    holdout = Window.parse(card.holdout) if card.holdout else None
+    return place(experiment, workspace.calendar, Window.parse(card.train), holdout)

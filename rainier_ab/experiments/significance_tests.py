@@ -15,7 +15,7 @@ from rainier_ab.experiments.verdict import SEED, Edge, TestName
 from rainier_ab.scoring import pairs as paired
 from rainier_ab.scoring import significance
 from rainier_ab.scoring.pairs import Pair
-from rainier_ab.scoring.rewards import Measure, is_daily_mean, rests_on_holds
+from rainier_ab.scoring.rewards import Measure, find_reward, rests_on_holds
 from rainier_ab.scoring.significance import PRIOR_DAYS, SignFlips, e_values, paired_t
 
 POWER = 0.8
@@ -75,10 +75,10 @@ class Test(Protocol):
 
 def differences(primary: Measure, gate: Gate, pairs: Sequence[Pair]) -> Floats:
     """The daily differences of the periods end to end, adjusted as the gate asks."""
-    champion, challenger = (
-        np.concatenate([pair.sides[side].equity.returns for pair in pairs]) for side in (0, 1)
+    champion, challenger = map(
+        np.concatenate, zip(*(it.daily(primary) for it in pairs), strict=True)
     )
-    d = paired.daily_difference(primary.name, champion, challenger)
+    d = paired.daily_difference(primary, champion, challenger)
     if gate.adjust_for_market:
         markets = [market for pair in pairs if (market := pair.market) is not None]
         if len(markets) < len(pairs):
@@ -103,7 +103,7 @@ class FinalistTest:
 
     def __call__(self, pairs: Sequence[Pair]) -> Evidence:
         d = differences(self.primary, self.gate, pairs[-1:])
-        if is_daily_mean(self.primary):
+        if self.primary.daily:
             return Evidence("paired_t", paired_t(d), self.level, d, self._critical_value)
         return Evidence(
             "bootstrap", self._bootstrap(pairs[-1]), self.level, d, self._critical_value
@@ -151,14 +151,14 @@ class AnytimeTest:
 
     @classmethod
     def frozen_on(cls, train: Pair, primary: str, challengers: int, alpha: float) -> "AnytimeTest":
-        champion, challenger = (side.equity.returns for side in train.sides)
-        sigma = float(paired.daily_difference(primary, champion, challenger).std(ddof=1))
+        champion, challenger = train.daily(reward := find_reward(primary))
+        sigma = float(paired.daily_difference(reward, champion, challenger).std(ddof=1))
         scale = paired.volatility_scale(champion, challenger)
         return cls(primary, sigma or FALLBACK_SIGMA, scale, challengers, alpha)
 
     def __call__(self, pairs: Sequence[Pair]) -> Evidence:
-        returns = (side.equity.returns for side in pairs[-1].sides)
-        d = paired.daily_difference(self.primary, next(returns), next(returns), self.scale)
+        reward = find_reward(self.primary)
+        d = paired.daily_difference(reward, *pairs[-1].daily(reward), self.scale)
         ahead, behind = (np.append(1.0, e_values(signed, self.sigma)) for signed in (d, -d))
         # A test that has fired stays fired, unless the opposite one fires later.
         last_ahead, last_behind = (

@@ -6,7 +6,6 @@ import numpy as np
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.experiments.evaluator import Evaluator
-from rainier_ab.experiments.holdouts import sealed_holdouts
 from rainier_ab.experiments.withholding import REMEDY, TOLERATED_IN_HISTORY, unpriced_picks
 from rainier_ab.market.corpus import REGIME_BARS, Regime
 from rainier_ab.market.quality import survivorship_warnings
@@ -33,22 +32,11 @@ def run_warnings(
         *([SYNTHETIC] if workspace.settings.synthetic else []),
         *experiment.notes,
         *experiment.champion.candidate.type.warnings(corpus, evaluator.span, candidates),
-        *_spoiler_warnings(workspace, evaluator),
         *_market_warnings(evaluator),
         *_sample_warnings(evaluator, cards),
         *(f"Idle money in {it.candidate_id}: {it.cut_orders}" for it in cut[:MOST_NAMED]),
         *_unpriced_warnings(evaluator, candidates[:MOST_NAMED]),
         *_suspect_warnings(evaluator, cards),
-    ]
-
-
-def _spoiler_warnings(workspace: Workspace, evaluator: Evaluator) -> list[str]:
-    experiment, period = evaluator.experiment, evaluator.period
-    return [
-        f"This window covers days of the unopened holdout of {name} ({holdout}). The ledger now "
-        "has them as seen, for these settings and for any that you define later in this layer."
-        for name, holdout in sealed_holdouts(workspace, experiment).items()
-        if period.stage == "train" and name != experiment.id and holdout.overlaps(period.window)
     ]
 
 

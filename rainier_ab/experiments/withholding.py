@@ -122,7 +122,7 @@ def unpriced_picks(evaluator: Evaluator, candidate: Candidate) -> tuple[set[Unpr
     corpus, span, kind = evaluator.corpus, evaluator.span, candidate.type
     hold = 1 if "basket" not in kind.supplies else evaluator.experiment.spec.horizon
     days = replace(span, last=min(span.last, corpus.last_priced)).selecting(hold)
-    picks = evaluator.replay(candidate).picks(Span(days.start, days.stop - 1))[days]
+    picks = evaluator.picks(candidate, Span(days.start, days.stop - 1))[days]
     picked, slot = np.nonzero(picks >= 0)
     symbol, picked = picks[picked, slot], picked + days.start
     session = np.where(np.isnan(corpus.bars.close[symbol, picked + 1]), picked + 1, picked + hold)

@@ -51,7 +51,7 @@ def decide_baskets(workspace: Workspace, plan: Plan) -> int:
         begun = workspace.calendar.shift(clock().date() + timedelta(1), -1)
         today = min(latest_day(workspace, experiment.scope), begun)
         known = _known_decisions(workspace, experiment, today)
-        rows = _baskets(workspace, experiment, known, today)
+        rows = _baskets(workspace, plan, known, today)
         deadlines = {
             day: workspace.calendar.opens_at(workspace.calendar.shift(day, 1))
             for day in {row["date"] for row in rows}
@@ -88,7 +88,7 @@ def replayed_baskets(
     """What the candidate picks on each evening, starting flat on the first."""
     corpus = evaluator.corpus
     span = Span(corpus.session(days.first), corpus.session(days.last), on_paper=on_paper)
-    picks = evaluator.replay(candidate).picks(span)[span.first : span.last + 1]
+    picks = evaluator.picks(candidate, span)[span.first : span.last + 1]
     return {
         corpus.day(session): [corpus.symbols[symbol] for symbol in row if symbol >= 0]
         for session, row in enumerate(picks.tolist(), span.first)
@@ -105,17 +105,16 @@ def _known_decisions(workspace: Workspace, experiment: Experiment, today: date) 
     return final_decisions(workspace.store, experiment.id)
 
 
-def _baskets(
-    workspace: Workspace, experiment: Experiment, known: Decisions, today: date
-) -> list[Row]:
+def _baskets(workspace: Workspace, plan: Plan, known: Decisions, today: date) -> list[Row]:
     """Each candidate's baskets from its last decision, or from its first if it keeps positions."""
+    experiment = plan.experiment
     # A scrape may be dated today and come before today's open, when yesterday is not yet settled.
     yesterday, firsts = workspace.calendar.shift(today, -1), []
     for candidate in experiment.candidates:
         days = known[experiment.key(candidate)].keys() or [today]
         resume = max(min(days), min(max(days), yesterday))
         firsts.append(min(days) if candidate.type.keeps_positions else resume)
-    evaluator = Evaluator.open(workspace, experiment, Period("shadow", Window(min(firsts), today)))
+    evaluator = Evaluator.open(workspace, plan, Period("shadow", Window(min(firsts), today)))
     return [
         {
             "date": day,
@@ -144,14 +143,15 @@ class Disagreement:
         )
 
 
-def disagreements(workspace: Workspace, experiment: Experiment) -> list[Disagreement]:
+def disagreements(workspace: Workspace, plan: Plan) -> list[Disagreement]:
     """Newest first. They come of data that arrived late or was corrected, or of look-ahead."""
+    experiment = plan.experiment
     decisions = final_decisions(workspace.store, experiment.id)
     shadowed = [(each, decisions[experiment.key(each)]) for each in experiment.candidates]
     if not (days := [day for _, made in shadowed for day in made]):
         return []
     period = Period("shadow", Window(min(days), max(days)))
-    evaluator, found = Evaluator.open(workspace, experiment, period), []
+    evaluator, found = Evaluator.open(workspace, plan, period), []
     for candidate, made in shadowed:
         if not made:
             continue

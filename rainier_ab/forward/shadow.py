@@ -16,7 +16,11 @@ from rainier_ab.digests import digest
 from rainier_ab.experiments.bar import Bar
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.experiments.ledger import Ledger, append_entries, enter_reveal, entry_row
+from rainier_ab.experiments.ledger import (
+    LEDGER,
+    Entry,
+    Ledger,
+)
 from rainier_ab.experiments.plan import Period, Plan
 from rainier_ab.experiments.registry import verdict_rows
 from rainier_ab.experiments.run import RunResult, Scored, record
@@ -68,7 +72,7 @@ class PaperEvaluator(Evaluator):
         self.on_time = _on_time(experiment, self._decisions, cohort.challengers)
         scope = paper_scope(store, experiment, window, revision)
         corpus = workspace.corpus(window, scope, revision)
-        super().__init__(experiment, corpus, Period("shadow", window), store)
+        super().__init__(workspace, plan, Period("shadow", window), corpus)
 
     @property
     def lateness(self) -> str | None:
@@ -82,8 +86,8 @@ class PaperEvaluator(Evaluator):
         candidates = [self.experiment.champion.candidate, *challengers]
         return [self.scorecard(each, self.replay(each).outcomes) for each in candidates]
 
-    def replay(self, candidate: Candidate) -> Replay:
-        replay, corpus = super().replay(candidate), self.corpus
+    def _replay(self, candidate: Candidate) -> Replay:
+        replay, corpus = super()._replay(candidate), self.corpus
         decisions = self._decisions[self.experiment.key(candidate)]
         # A basket has as many slots as the candidate gives it, filled or not.
         slots = replay.picks(Span(corpus.last + 1, corpus.last)).shape[1]
@@ -137,10 +141,8 @@ def start_shadow(workspace: Workspace, plan: Plan) -> dict[str, AnytimeTest]:
             # Another process may have frozen some meanwhile.
             if tests := {key: test for key, test in tests.items() if key not in frozen}:
                 detail = json.dumps({key: asdict(test) for key, test in tests.items()})
-                append_entries(
-                    transaction,
-                    entry_row("freeze", experiment.id, detail, plan.design.hash, "shadow"),
-                )
+                entry = Entry("freeze", experiment.id, plan.design.hash, "shadow", detail=detail)
+                LEDGER.append(transaction, [entry])
         frozen |= tests
     return {name: frozen[key] for name, key in keys.items()}
 
@@ -205,9 +207,8 @@ def _measure(
     workspace: Workspace, plan: Plan, challengers: Sequence[Candidate], family_size: int
 ) -> dict[str, AnytimeTest]:
     experiment = plan.experiment
-    enter_reveal(workspace.store, experiment.id, plan.design, "train", plan.train.window)
     # One unadjusted split would pass for volatility, and set the scale for good.
-    train = Evaluator.open(workspace, experiment, plan.train).other_reading
+    train = Evaluator.open(workspace, plan, plan.train).other_reading
     terms = experiment.objective.primary.name, family_size, experiment.spec.gate.alpha
     return {
         _key(plan, each): AnytimeTest.frozen_on(train.pair(each), *terms) for each in challengers

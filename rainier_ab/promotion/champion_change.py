@@ -27,12 +27,12 @@ from rainier_ab.experiments.registry import (
     REGISTRY,
     Row,
     append_rows,
-    as_json,
     experiment_columns,
     find_rows,
 )
 from rainier_ab.experiments.watches import watch_spec
 from rainier_ab.promotion.eligibility import Eligibility, promotion_eligibility
+from rainier_ab.store.log import as_json
 from rainier_ab.workspace import Workspace
 
 Changes = dict[str, tuple[object, object]]  # Each setting's old value and its new one.
@@ -91,11 +91,11 @@ def propose_succession(
     row = row | {
         "candidate_type": successor.type.name,
         "settings_hash": successor.hash,
-        "settings": as_json(successor.settings),
+        "settings": successor.settings,
         "champion_file": before.name,
         "champion_version": header.version,
         "champion_hash": before.candidate.hash,
-        "detail": as_json(row["detail"] | {"note": note, "former": before.content}),
+        "detail": row["detail"] | {"note": note, "former": before.content},
     }
     restarts = [
         header.id
@@ -147,7 +147,7 @@ def carry_out(workspace: Workspace, succession: ChampionChange) -> None:
         transaction.write_file(path, succession.after.to_yaml())
         for other, text in succession.other_files.items():
             transaction.write_file(other, text)
-        row_id = digest(succession.row, transaction.revision)
+        row_id = digest(as_json(succession.row), transaction.revision)
         append_rows(store, transaction, [succession.row | {"row_id": row_id}])
 
 

@@ -12,9 +12,9 @@ from rainier_ab.experiments.champion import parse_champion
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import BENCHMARK, CHALLENGER, CHAMPION, label, styled
-from rainier_ab.research.loop.kinds import kind_of
 from rainier_ab.search.research import log
 from rainier_ab.search.research.archive import Archive, read_archive
+from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.log import PostMortem, Step, read_records
 from rainier_ab.search.research.proposals import override_between
 from rainier_ab.workspace import Workspace

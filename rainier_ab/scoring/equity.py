@@ -48,6 +48,11 @@ class Equity:
             yield equity
 
     @property
+    def log_returns(self) -> Floats:
+        """The loss of everything has no logarithm, so it counts as the loss of nearly all."""
+        return np.log1p(np.maximum(self.returns, -0.999999))
+
+    @property
     def curve(self) -> Floats:
         """Equity at each close, the opening 1 included."""
         return np.cumprod(np.append(1.0, 1 + self.returns), dtype=np.float64)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
+from rainier_ab.errors import (
+    PluginError,
+)
 from rainier_ab.scoring.equity import NEGLIGIBLE, Equity
 from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
-from rainier_ab.scoring.rewards import Measure, advantage, rests_on_holds
-
-RUIN = -0.999999  # Stands for the loss of everything, which has no logarithm.
+from rainier_ab.scoring.rewards import Measure, Reward, advantage, rests_on_holds
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Pair:
         if theirs is None and is_like_sharpe and not self.champion.equity.returns.any():
             theirs = 0.0
         return None if ours is None or theirs is None else advantage(reward, ours, theirs)
+
+    def daily(self, reward: Measure) -> tuple[Floats, Floats]:
+        """The champion's `daily_values`, and the challenger's."""
+        return daily_values(reward, self.champion), daily_values(reward, self.challenger)
 
     def on_days(self, days: Ints) -> "Pair":
         """The same days of both, numbered from the span's first. A day may repeat."""
@@ -63,17 +68,29 @@ def volatility_scale(champion: Floats, challenger: Floats) -> float:
     return theirs / ours if min(theirs, ours) > NEGLIGIBLE else 1.0
 
 
+def daily_values(reward: Measure, outcomes: Outcomes) -> Floats:
+    """The reward's daily series, signed so that more is better. With none, the daily returns."""
+    if not isinstance(reward, Reward) or reward.daily is None:
+        return outcomes.equity.returns
+    values = np.asarray(reward.daily(getattr(outcomes, reward.input_type)), float)
+    if values.shape != outcomes.equity.returns.shape or not np.isfinite(values).all():
+        raise PluginError(
+            f"`daily` of reward {reward.name!r} must give one finite number for each of the "
+            f"{len(outcomes.equity.returns)} daily returns."
+        )
+    return values if reward.direction == "higher" else -values
+
+
 def daily_difference(
-    primary: str, champion: Floats, challenger: Floats, scale: float | None = None
+    reward: Measure, champion: Floats, challenger: Floats, scale: float | None = None
 ) -> Floats:
-    """Daily values with a mean above 0 if the challenger is better. Rounding error becomes 0."""
-    if primary == "sharpe":
-        d = challenger * (scale or volatility_scale(champion, challenger)) - champion
-    elif primary == "total_return":
-        # Plain returns would favour the more volatile of two books that grow alike.
-        d = np.log1p(np.maximum(challenger, RUIN)) - np.log1p(np.maximum(champion, RUIN))
-    else:
-        d = challenger - champion
+    """Of two `daily_values`: its mean is above 0 if the challenger is better.
+
+    `scale` takes the place of the ratio of their volatilities. Rounding error becomes 0.
+    """
+    if reward.per_volatility:
+        challenger = challenger * (scale or volatility_scale(champion, challenger))
+    d = challenger - champion
     return d if np.abs(d).max(initial=0) > NEGLIGIBLE else np.zeros(len(d))
 
 

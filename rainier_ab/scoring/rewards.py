@@ -13,6 +13,7 @@ from rainier_ab.errors import (
 )
 
 if TYPE_CHECKING:
+    from rainier_ab.arrays import Floats
     from rainier_ab.scoring.outcomes import Outcomes
 
 InputType = Literal["basket", "trades", "equity"]
@@ -31,6 +32,9 @@ class Reward:
     direction: Direction
     threshold: float | None
     function: Callable[[Any], float | None]
+    # Its value on each day, where the mean of those rises and falls with the reward.
+    daily: Callable[[Any], "Floats"] | None = None
+    per_volatility: bool = False  # The daily values are compared at equal volatility.
 
     @property
     def parts(self) -> tuple["Reward", ...]:
@@ -56,6 +60,8 @@ class Ratio:
     numerator: Reward
     denominator: Reward
     threshold: None = None
+    daily: None = None
+    per_volatility: bool = False
 
     @property
     def name(self) -> str:
@@ -83,11 +89,6 @@ def advantage(reward: Measure, value: float, other: float) -> float:
     return value - other if reward.direction == "higher" else other - value
 
 
-def is_daily_mean(reward: Measure) -> bool:
-    """Whether a test of the mean daily difference of two books is a test of this reward."""
-    return reward.name in ("sharpe", "total_return")
-
-
 def rests_on_holds(reward: Measure) -> bool:
     return any(part.input_type != "equity" for part in reward.parts)
 
@@ -98,11 +99,15 @@ def register(
     role: Role = "secondary",
     direction: Direction = "higher",
     threshold: float | None = None,
+    daily: Callable[[Any], "Floats"] | None = None,
+    per_volatility: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function of `BasketOutcomes`, a tuple of `TradeRecord`s or `Equity`.
 
     `role` is where the reward goes in a spec that does not place it, and `threshold` is its
-    default limit as a guardrail.
+    default limit as a guardrail. `daily` takes the same input and gives one value for each daily
+    return. The bar then tests the mean difference of those, at equal volatility if
+    `per_volatility`, and can pool them. Without it the bar bootstraps the reward itself.
     """
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise RainierError(f"reward name {name!r} must be letters, digits and underscores.")
@@ -121,7 +126,9 @@ def register(
                 f"reward {name!r} is already registered by {taken.function.__module__}. "
                 "Choose another name."
             )
-        _REGISTERED[name] = Reward(name, input_type, role, direction, threshold, function)
+        _REGISTERED[name] = Reward(
+            name, input_type, role, direction, threshold, function, daily, per_volatility
+        )
         return function
 
     return decorate

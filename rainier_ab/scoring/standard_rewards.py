@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -19,14 +20,15 @@ if TYPE_CHECKING:
 SHARES = frozenset({"max_drawdown", "turnover", "hit_rate", "win_rate"})
 
 
-@register("sharpe", "equity", "primary")
+@register("sharpe", "equity", "primary", daily=attrgetter("returns"), per_volatility=True)
 def sharpe(equity: Equity) -> float | None:
     """Mean daily return over its standard deviation, annualised."""
     daily = equity.daily_sharpe
     return None if daily is None else daily * math.sqrt(equity.sessions_a_year)
 
 
-@register("total_return", "equity", "primary")
+# Plain returns would favour the more volatile of two books that grow alike.
+@register("total_return", "equity", "primary", daily=attrgetter("log_returns"))
 def total_return(equity: Equity) -> float | None:
     """Final equity less 1."""
     return equity.summary.growth - 1 if len(equity.returns) else None

@@ -15,10 +15,10 @@ from rainier_ab.experiments.run import run_experiment
 from rainier_ab.llm.gateway import Gateway
 from rainier_ab.llm.questions import Fault, Question
 from rainier_ab.llm.settings import Limits, Model
-from rainier_ab.research.loop.kinds import kind_of
 from rainier_ab.scoring.windows import Terms
 from rainier_ab.search.research.context import SearchContext, pin_setting
 from rainier_ab.search.research.figures import Figures, card_figures, log_faults, verified
+from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.log import (
     PostMortem,
     Run,

@@ -15,8 +15,7 @@ from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.candidates.rules.type import Rules, as_candidate
 from rainier_ab.errors import RainierError
 from rainier_ab.experiments.ledger import Design
-from rainier_ab.experiments.plan import default_days
-from rainier_ab.experiments.unsealed import unsealed_window
+from rainier_ab.experiments.plan import default_days, unsealed_window
 from rainier_ab.experiments.warnings import SYNTHETIC
 from rainier_ab.market.calendar import ALWAYS_OPEN, Calendar
 from rainier_ab.market.columns import dates, distinct, equals

@@ -13,7 +13,7 @@ from rainier_ab.candidates.rules.type import Rules, as_candidate
 from rainier_ab.digests import digest
 from rainier_ab.errors import RainierError
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.registry import append_rows, as_json, find_rows
+from rainier_ab.experiments.registry import append_rows, find_rows
 from rainier_ab.experiments.scoring_version import scoring_sha
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.windows import days_of
@@ -164,9 +164,9 @@ def _record(study: Study, plan: TuningPlan, tuning: Tuning) -> None:
             "n_trials": ledger.trial_count() + is_new * max(1, walked.distinct_settings),
             "primary": "log_wealth",
             "score": walked.log_wealth,
-            "rewards": as_json(walked.rewards),
-            "folds": as_json(walked.folds),
-            "settings": as_json(walked.winner),
-            "detail": as_json(detail),
+            "rewards": walked.rewards,
+            "folds": walked.folds,
+            "settings": walked.winner,
+            "detail": detail,
         }
         append_rows(store, transaction, [row])

@@ -13,8 +13,6 @@ from rainier_ab.market.history import Scope
 from rainier_ab.market.readers.ingest import Source, ingest_sources
 from rainier_ab.market.repair.mend import repair_store
 from rainier_ab.services.requests import Day, as_day, optional_day
-from rainier_ab.services.status import workspace_status
-from rainier_ab.services.tables import view_rows
 from rainier_ab.workspace import Workspace
 
 
@@ -52,25 +50,6 @@ def backfill(workspace: Workspace, *sources: str) -> pd.DataFrame:
     """
     frame: pd.DataFrame = declare_stored(workspace.store, list(map(str, sources))).to_pandas()
     return frame
-
-
-def show(
-    workspace: Workspace,
-    what: str,
-    first: Day | None = None,
-    last: Day | None = None,
-    symbol: str | None = None,
-    experiment: str | None = None,
-) -> pd.DataFrame:
-    """A stored table, such as "prices" or "registry"."""
-    rows = view_rows(workspace, what, (optional_day(first), optional_day(last)), symbol, experiment)
-    frame: pd.DataFrame = rows.to_pandas()
-    return frame
-
-
-def status(workspace: Workspace) -> pd.DataFrame:
-    """What is stored, its gaps and suspect bars, the active experiments, and what to do next."""
-    return pd.DataFrame(workspace_status(workspace))
 
 
 def confirm(

@@ -1,11 +1,9 @@
 """Running, judging and promoting experiments, and explaining their picks."""
 
-from collections.abc import Mapping
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
-from warnings import warn
 
 import pandas as pd
 
@@ -14,37 +12,20 @@ from rainier_ab.candidates.protocol import CHAMPION_ID, Candidate
 from rainier_ab.errors import RainierError
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.champion import DEFAULT_CHAMPION, Champion, load_champion
-from rainier_ab.experiments.judge import JudgeResult, judge_experiment
+from rainier_ab.experiments.evaluator import Evaluator
+from rainier_ab.experiments.judge import JudgeResult, judge_experiments
 from rainier_ab.experiments.plan import default_days, plan_experiment, scoreable_days
 from rainier_ab.experiments.registry import compare_rows
-from rainier_ab.experiments.run import RunResult, run_experiment, train_outcomes
+from rainier_ab.experiments.run import RunResult, run_experiment
 from rainier_ab.market.columns import distinct
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.tables import PRICES
 from rainier_ab.promotion.champion_change import carry_out, propose_promotion, propose_rollback
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span, Terms
-from rainier_ab.services.requests import Day, as_day, optional_day
-from rainier_ab.services.screener import rank_days
+from rainier_ab.services.requests import Day, as_day
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
-
-
-def rank(
-    workspace: Workspace,
-    first: Day | None = None,
-    last: Day | None = None,
-    override: Mapping[str, object] | None = None,
-    champion: str = DEFAULT_CHAMPION,
-) -> pd.DataFrame:
-    """The champion's ranking on one day, or on each session from `first` to `last`."""
-    rows, warnings = rank_days(
-        workspace, optional_day(first), optional_day(last or first), override, champion
-    )
-    for warning in warnings:
-        warn(warning, stacklevel=2)
-    frame: pd.DataFrame = rows.to_pandas()
-    return frame
 
 
 def run(workspace: Workspace, spec: str | Path) -> RunResult:
@@ -54,12 +35,14 @@ def run(workspace: Workspace, spec: str | Path) -> RunResult:
 
 def outcomes(workspace: Workspace, spec: str | Path, candidate: str = "champion") -> Outcomes:
     """One candidate's daily returns and its baskets or trades, on train."""
-    return train_outcomes(workspace, load_experiment(workspace, spec), candidate)
+    experiment = load_experiment(workspace, spec)
+    chosen, plan = experiment.candidate(candidate), plan_experiment(workspace, experiment)
+    return Evaluator.open(workspace, plan, plan.train).outcomes(chosen)
 
 
 def judge(workspace: Workspace, spec: str | Path) -> JudgeResult:
     """Open the holdout and give verdicts. This spends the holdout for the experiment's layer."""
-    return judge_experiment(workspace, load_experiment(workspace, spec))
+    return judge_experiments(workspace, [load_experiment(workspace, spec)])[0]
 
 
 def write_report(workspace: Workspace, spec: str | Path) -> Path:

@@ -9,18 +9,20 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from rainier_ab.candidates.overrides import flatten
-from rainier_ab.documents import Document
 from rainier_ab.errors import RainierError
-from rainier_ab.experiments.champion import parse_champion
 from rainier_ab.experiments.evaluator import Evaluator
-from rainier_ab.experiments.experiment import interpret
 from rainier_ab.experiments.judge import Judgement, holdout_evaluator, weigh
-from rainier_ab.experiments.plan import Period, Plan, place
+from rainier_ab.experiments.plan import Period, Plan
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.experiments.run import deflate
-from rainier_ab.experiments.run_card import RunCard, card_path, library_versions, read_card
+from rainier_ab.experiments.run_card import (
+    RunCard,
+    card_path,
+    library_versions,
+    plan_of_card,
+    read_card,
+)
 from rainier_ab.experiments.scoring_version import SCORING_VERSION, changes_after
-from rainier_ab.experiments.watches import watch_after
 from rainier_ab.forward.shadow import Cohort, PaperEvaluator, shadow_verdicts
 from rainier_ab.market.tables import SOURCES
 from rainier_ab.scoring.scorecard import Scorecard
@@ -110,25 +112,6 @@ def _sources(workspace: Workspace, card: RunCard) -> list[str]:
     return list(dict.fromkeys(row["name"] for row in rows if row["first"] and row["first"] <= last))
 
 
-def plan_of_card(workspace: Workspace, card: RunCard) -> Plan:
-    """The experiment as it was then, whatever has become of its files."""
-    name = f"run {card.run_id}"
-    champion = parse_champion(card.champion_file, Document(name, card.champion))
-    if card.spec["challengers"] or card.spec["grid"]:
-        stored = card.challenger_files.items()
-        files = {file: parse_champion(file, Document(name, content)) for file, content in stored}
-        experiment = interpret(Document(name, card.spec), champion, files)
-    else:
-        promotions = find_rows(
-            workspace.store, kind="promotion", settings_hash=champion.candidate.hash
-        )
-        watched = (row for row in promotions if row["detail"]["watch"])
-        by_id = {row["detail"]["watch"]["id"]: row for row in watched}
-        experiment = watch_after(by_id[card.experiment_id], champion)
-    holdout = Window.parse(card.holdout) if card.holdout else None
-    return place(experiment, workspace.calendar, Window.parse(card.train), holdout)
-
-
 def _recompute(
     workspace: Workspace, plan: Plan, card: RunCard
 ) -> tuple[Sequence[Scorecard], object]:
@@ -136,15 +119,19 @@ def _recompute(
     window, revision = Window.parse(card.window), card.data_revision
     if card.stage == "holdout":
         look = Judgement.model_validate(card.judgement).look
-        train = Evaluator.open(workspace, plan.experiment, plan.train, revision)
-        holdout = holdout_evaluator(workspace, train, look.window)
+        train = Evaluator.open(workspace, plan, plan.train, revision)
+        train.shown_before(read_card(workspace, (card.judgement or {})["train_run"]))
+        holdout = holdout_evaluator(train, look.window)
         return holdout.score(look.tested(plan.experiment)), weigh(look, train, holdout)
     by_id = {each.id: each for each in plan.experiment.challengers}
     challengers = [by_id[each.candidate_id] for each in card.scorecards[1:]]
     if card.stage == "train":
         period = Period("train", window, card.embargo)
-        return Evaluator.open(workspace, plan.experiment, period, revision).score(challengers), {}
-    paper = PaperEvaluator(workspace, plan, Cohort(window, challengers), revision)
+        evaluator = Evaluator.open(workspace, plan, period, revision).shown_before(card)
+        return evaluator.score(challengers), {}
+    paper = PaperEvaluator(workspace, plan, Cohort(window, challengers), revision).shown_before(
+        card
+    )
     return paper.score(challengers), {"verdicts": shadow_verdicts(workspace, plan, paper)}
 
 

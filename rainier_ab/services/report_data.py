@@ -8,16 +8,15 @@ from rainier_ab.experiments.bar import choose_finalist
 from rainier_ab.experiments.catalog import require_open
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.holdout import NoLook, look_taken, plan_look
 from rainier_ab.experiments.judge import Judgement, holdout_evaluator, record_look
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.looks import NoLook, look_taken, plan_look
 from rainier_ab.experiments.plan import Period, Plan, plan_experiment
 from rainier_ab.experiments.registry import Row, find_rows
 from rainier_ab.experiments.run import RunResult, score_train
-from rainier_ab.experiments.run_card import RunCard, read_card
+from rainier_ab.experiments.run_card import RunCard, plan_of_card, read_card
 from rainier_ab.experiments.verdict import Verdict
 from rainier_ab.promotion.eligibility import latest_verdicts, promotion_eligibility, verdict_of
-from rainier_ab.services.replay import plan_of_card
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
@@ -90,10 +89,10 @@ def _scored_dossier(workspace: Workspace, experiment: Experiment) -> ReportData:
             dossier, obstacle="This experiment has no holdout, so only a paper shadow can decide."
         )
     if taken := look_taken(ledger, plan):
-        holdout = holdout_evaluator(workspace, trained.evaluator, taken.window)
+        holdout = holdout_evaluator(trained.evaluator, taken.window)
         result, _ = record_look(workspace, trained, taken, holdout)
         return replace(dossier, holdout=_fresh(workspace, result, holdout))
-    look = plan_look(ledger, workspace.calendar, plan, plan.holdout, trained.finalist)
+    look = plan_look(ledger, workspace.calendar, trained.entrant(plan.holdout))
     if isinstance(look, NoLook):
         return replace(dossier, obstacle=look.reason)
     return replace(dossier, obstacle=look.finalist and trained.why_no_finalist)
@@ -113,7 +112,9 @@ def past_dossier(workspace: Workspace, experiment_id: str) -> ReportData:
 
     def as_it_stood(card: RunCard) -> Run:
         period = Period(card.stage, Window.parse(card.window), card.embargo)
-        return Run(card, Evaluator.open(workspace, plan.experiment, period, card.data_revision))
+        return Run(
+            card, Evaluator.open(workspace, plan, period, card.data_revision).shown_before(card)
+        )
 
     promotions = find_rows(store, kind="promotion", experiment_id=experiment_id)
     return ReportData(

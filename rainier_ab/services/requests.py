@@ -5,11 +5,25 @@ from collections.abc import Callable
 from datetime import date
 from functools import cache, wraps
 from types import UnionType
-from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ParamSpec,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+from warnings import warn
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from rainier_ab.errors import InvalidOptionError, unknown
+from rainier_ab.results import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Day = date | str  # A date, a datetime, a pandas Timestamp, or text such as "2026-03-31".
 Request = ParamSpec("Request")
@@ -47,6 +61,19 @@ def service(function: Callable[Request, Answer]) -> Callable[Request, Answer]:
         return function(*request.args, **request.kwargs)
 
     return checked
+
+
+def as_frame(function: Callable[Request, Result]) -> "Callable[Request, pd.DataFrame]":
+    """The same service for Python's callers who get a data frame, and Python's warnings."""
+
+    @wraps(function, assigned=("__doc__",))
+    def framed(*args: Request.args, **options: Request.kwargs) -> "pd.DataFrame":
+        result = function(*args, **options)
+        for warning in getattr(result, "warnings", ()):
+            warn(warning, stacklevel=2)
+        return result.to_frame()
+
+    return framed
 
 
 def as_day(day: Day) -> date:

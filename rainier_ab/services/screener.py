@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from datetime import date
+from warnings import warn
 
+import pandas as pd
 import pyarrow as pa
 from pydantic import ValidationError
 
@@ -14,6 +16,7 @@ from rainier_ab.errors import RainierError
 from rainier_ab.experiments.champion import DEFAULT_CHAMPION, Champion, load_champion
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import BOOKS, PRICES
+from rainier_ab.services.requests import Day, optional_day
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
@@ -72,3 +75,20 @@ def _window(workspace: Workspace, first: date | None, last: date | None) -> Wind
             "Choose other days, or ingest these."
         )
     return Window(window.first, min(window.last, newest))
+
+
+def rank(
+    workspace: Workspace,
+    first: Day | None = None,
+    last: Day | None = None,
+    override: Mapping[str, object] | None = None,
+    champion: str = DEFAULT_CHAMPION,
+) -> pd.DataFrame:
+    """The champion's ranking on one day, or on each session from `first` to `last`."""
+    rows, warnings = rank_days(
+        workspace, optional_day(first), optional_day(last or first), override, champion
+    )
+    for warning in warnings:
+        warn(warning, stacklevel=2)
+    frame: pd.DataFrame = rows.to_pandas()
+    return frame

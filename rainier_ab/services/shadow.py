@@ -38,7 +38,7 @@ def update_shadows(workspace: Workspace, holdings: Sequence[Table] = ()) -> Shad
         experiment, day = plan.experiment, latest_day(workspace, plan.experiment.scope)
         try:
             scores = Scorer(workspace, plan, experiment.candidates, records=True).shadow_as_of(day)
-            differing = disagreements(workspace, experiment)
+            differing = disagreements(workspace, plan)
         except RainierError as error:
             errors.append(str(error))
             continue

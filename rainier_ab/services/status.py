@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -250,3 +251,8 @@ def _next_step(workspace: Workspace, experiment: Experiment, holdout: Window | N
     if scoreable_days(workspace, experiment.scope).last < holdout.last:
         return f"It can be judged once the prices reach {holdout.last}."
     return f"When its design is final, open the holdout: rainier-ab judge {experiment.id}"
+
+
+def status(workspace: Workspace) -> pd.DataFrame:
+    """What is stored, its gaps and suspect bars, the active experiments, and what to do next."""
+    return pd.DataFrame(workspace_status(workspace))

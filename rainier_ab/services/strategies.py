@@ -1,10 +1,8 @@
 """Backtesting, tuning and starting a rule strategy on paper."""
 
-from datetime import date
 from pathlib import Path
 from typing import Any
 
-from rainier_ab.forward import paper_trading
 from rainier_ab.scoring.windows import Terms
 from rainier_ab.search import backtest as backtests
 from rainier_ab.search import tune as tuning
@@ -41,8 +39,3 @@ def tune(
     strategy, days = read_strategy(workspace, file), (optional_day(first), optional_day(last))
     study = open_study(workspace, strategy, *days, cost_bps, all_symbols=True)
     return tuning.tune(study, TuningPlan(**plan), Path(save) if save else None)
-
-
-def start_paper(workspace: Workspace, file: str | Path, cost_bps: float = Terms.cost_bps) -> date:
-    """Put a strategy on paper under its file's name, from the last stored close, which is given."""
-    return paper_trading.start_paper(workspace, read_strategy(workspace, file), cost_bps)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,7 +20,7 @@ from rainier_ab.errors import (
 from rainier_ab.experiments.catalog import readable_specs, spec_paths
 from rainier_ab.experiments.champion import champion_names, load_champion
 from rainier_ab.experiments.ledger import LEDGER
-from rainier_ab.experiments.registry import REGISTRY, parsed_row
+from rainier_ab.experiments.registry import REGISTRY
 from rainier_ab.forward.decisions import shadow_rows
 from rainier_ab.forward.paper_log import PAPER_DAYS
 from rainier_ab.llm.call_log import CALLS, REJECTIONS, summarize_models
@@ -40,6 +41,7 @@ from rainier_ab.market.tables import (
 from rainier_ab.promotion.champion_change import version_history
 from rainier_ab.promotion.eligibility import verdict_of
 from rainier_ab.scoring.rewards import registered_rewards
+from rainier_ab.services.requests import Day, optional_day
 from rainier_ab.store.tables import Table
 from rainier_ab.workspace import Workspace
 
@@ -72,7 +74,7 @@ def verdicts(workspace: Workspace) -> pa.Table:
     rows = rows.take(pc.sort_indices(pc.utf8_slice_codeunits(rows["window"], -10)))
     is_latest = ~rows.select(names[:4]).to_pandas().duplicated(keep="last")
     listed = []
-    for row in map(parsed_row, rows.filter(pa.array(is_latest, pa.bool_())).to_pylist()):
+    for row in REGISTRY.records(rows.filter(pa.array(is_latest, pa.bool_()))):
         verdict = verdict_of(row)
         figures = {name: getattr(verdict, name) for name in ("gain", "p_value", "level", "reason")}
         days = verdict.edge and verdict.edge.days
@@ -259,3 +261,17 @@ VIEWS = {
     "champions": View(champions),
     "versions": View(versions),
 }
+
+
+def show(
+    workspace: Workspace,
+    what: str,
+    first: Day | None = None,
+    last: Day | None = None,
+    symbol: str | None = None,
+    experiment: str | None = None,
+) -> pd.DataFrame:
+    """A stored table, such as "prices" or "registry"."""
+    rows = view_rows(workspace, what, (optional_day(first), optional_day(last)), symbol, experiment)
+    frame: pd.DataFrame = rows.to_pandas()
+    return frame

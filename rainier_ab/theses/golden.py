@@ -15,7 +15,7 @@ from rainier_ab.candidates.skill.panel import consult
 from rainier_ab.candidates.skill.reflection import TrackRecord, held_return
 from rainier_ab.candidates.skill.settings import DEFAULT_SKILL
 from rainier_ab.errors import RainierError
-from rainier_ab.experiments.holdouts import sealed_holdouts
+from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.plan import default_holdout, find_default_days, scoreable_days
 from rainier_ab.llm.call_log import total_cost
 from rainier_ab.market.corpus import Corpus

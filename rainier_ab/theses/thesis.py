@@ -14,7 +14,7 @@ from rainier_ab.candidates.skill.reflection import TrackRecord
 from rainier_ab.candidates.skill.replay import Extension, stage_figures, summarize
 from rainier_ab.candidates.skill.settings import DEFAULT_SKILL
 from rainier_ab.errors import RainierError
-from rainier_ab.experiments.holdouts import sealed_holdouts
+from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.llm.call_log import total_cost
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.tables import PRICES

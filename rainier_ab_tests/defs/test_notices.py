@@ -8,7 +8,7 @@ import requests
 import rainier_ab as ab
 from rainier_ab.candidates.rules.halts import Halt, append_halts
 from rainier_ab.defs import notices
-from rainier_ab.experiments.registry import append_rows, as_json
+from rainier_ab.experiments.registry import append_rows
 from rainier_ab.experiments.verdict import Verdict
 from rainier_ab.report.notices import post_notice
 from rainier_ab.report.serving import serving_reports
@@ -92,7 +92,7 @@ def test_a_shadow_is_news_on_the_day_that_it_decides(fed, hook):
     for day, decision in enumerate(["inconclusive", "inconclusive", "promote", "promote"]):
         row = {"row_id": str(day), "kind": "verdict", "stage": "shadow", "verdict": decision}
         row |= {"candidate_id": "former", "candidate_key": "watch.former@1"}
-        row["detail"] = as_json({"verdict": Verdict("former", decision, f"Day {day}.")})
+        row["detail"] = {"verdict": Verdict("former", decision, f"Day {day}.")}
         with fed.store.transaction() as transaction:
             append_rows(fed.store, transaction, [row])
         daemon.tick("notices")

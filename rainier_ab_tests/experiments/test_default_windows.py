@@ -8,7 +8,10 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.experiments.catalog import load_experiment
-from rainier_ab.experiments.ledger import Ledger, append_entries, entry_row
+from rainier_ab.experiments.ledger import (
+    Ledger,
+    pin_holdout,
+)
 from rainier_ab.experiments.plan import plan_experiment
 from rainier_ab.market.synthetic import SyntheticMarket
 from rainier_ab.window import Window
@@ -46,7 +49,7 @@ def pin_as_released(workspace, spec, holdout=HOLDOUT):
     train = Window(DAYS[0], workspace.calendar.shift(holdout.first, -1))
     detail = json.dumps({"train": str(train)})
     with workspace.store.transaction() as transaction:
-        append_entries(transaction, entry_row("pin", spec, detail, None, "holdout", holdout))
+        pin_holdout(transaction, spec, holdout, json.loads(detail))
     return train
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 import rainier_ab as ab
 from rainier_ab.candidates.screener.type import Screener
 from rainier_ab.experiments import judge
-from rainier_ab.experiments.holdouts import sealed_holdouts
+from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.window import Window
 from rainier_ab_tests.experiments.markets import WINDOW, revise_prices
 from rainier_ab_tests.support import copy_workspace, write_spec

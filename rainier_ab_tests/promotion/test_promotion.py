@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import rainier_ab as ab
-from rainier_ab.experiments.registry import append_rows, as_json, find_rows
+from rainier_ab.experiments.registry import append_rows, find_rows
 from rainier_ab.experiments.watches import regression_watches
 from rainier_ab.promotion.champion_change import carry_out, propose_promotion
 from rainier_ab_tests.experiments.markets import WINDOW, revise_prices
@@ -156,7 +156,7 @@ def test_restarting_a_shadow_does_not_undo_its_rejection(won):
         row["detail"]["verdict"]["verdict"] = verdict
         row |= {"row_id": window, "stage": "shadow", "window": window, "verdict": verdict}
         with won.store.transaction() as transaction:
-            append_rows(won.store, transaction, [row | {"detail": as_json(row["detail"])}])
+            append_rows(won.store, transaction, [row])
 
     shadow_says("reject", "2026-01-02..2026-03-02")
     shadow_says("inconclusive", "2026-03-03..2026-03-04")

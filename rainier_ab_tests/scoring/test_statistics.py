@@ -8,6 +8,7 @@ from scipy import integrate, stats
 from rainier_ab.scoring import overfitting
 from rainier_ab.scoring.overfitting import deflated_sharpe, expected_best_sharpe
 from rainier_ab.scoring.pairs import daily_difference, net_of_market, within_regimes
+from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.scorecard import Moments
 from rainier_ab.scoring.significance import SignFlips, e_values, paired_t
 
@@ -62,8 +63,8 @@ def test_daily_looks_raise_few_false_alarms():
 
 def test_leverage_is_no_edge_in_sharpe():
     champion = noise(100) + 0.003
-    assert not daily_difference("sharpe", champion, 2 * champion).any()
-    assert daily_difference("total_return", champion, 2 * champion).mean() > 0
+    assert not daily_difference(find_reward("sharpe"), champion, 2 * champion).any()
+    assert daily_difference(find_reward("total_return"), champion, 2 * champion).mean() > 0
 
 
 def test_adjustments_remove_the_market_and_the_regimes():

@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from rainier_ab.candidates.protocol import Candidate
-from rainier_ab.documents import Document
-from rainier_ab.errors import RainierError
 from rainier_ab.experiments.champion import Champion
 from rainier_ab.experiments.evaluator import Evaluator
-from rainier_ab.experiments.experiment import Experiment, build_objective
-from rainier_ab.experiments.holdouts import sealed_holdouts
-from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.plan import Plan, default_holdout, find_default_days, place
-from rainier_ab.experiments.registry import append_rows, as_json, score_rows
-from rainier_ab.experiments.spec import Spec
-from rainier_ab.experiments.unsealed import unsealed_window
+from rainier_ab.experiments.experiment import experiment_of_one
+from rainier_ab.experiments.plan import (
+    Plan,
+    default_holdout,
+    find_default_days,
+    place,
+    unsealed_window,
+)
+from rainier_ab.experiments.registry import append_rows, score_rows
 from rainier_ab.experiments.warnings import run_warnings
 from rainier_ab.scoring.scorecard import Scorecard
 from rainier_ab.search.research.log import ROW_KIND, Setting
@@ -61,25 +61,14 @@ class SearchContext:
     @cached_property
     def plan(self) -> Plan:
         """Its results bear on every setting, so its layer is all of them."""
-        champion, train = self.champion.candidate, self.setting.train
-        for other, days in sealed_holdouts(self.workspace).items():
-            if days.overlaps(train):
-                raise RainierError(
-                    f"The train days of {self.name} ({train}) now reach into the sealed holdout "
-                    f"of {other}. Judge or retire that first, or begin anew with another --seed."
-                )
-        layer = tuple(sorted(champion.type.settings_model.model_fields))
-        stated = {"id": self.name, "status": "draft", "champion": self.champion.name}
-        document = Document(self.name, stated | {"layer": layer} | self.setting.spec_keys)
-        spec = document.parse(Spec)
-        objective = build_objective(document, spec, champion)
-        experiment = Experiment(document, spec, self.champion, (), layer, objective)
+        train = self.setting.train
+        experiment = experiment_of_one(self.name, self.champion, **self.setting.spec_keys)
         return place(experiment, self.workspace.calendar, train, self.setting.holdout)
 
     @cached_property
     def evaluator(self) -> Evaluator:
         plan = self.plan
-        return Evaluator.open(self.workspace, plan.experiment, plan.train, self.setting.revision)
+        return Evaluator.open(self.workspace, plan, plan.train, self.setting.revision)
 
     def candidate(self, settings: Any, name: str = "proposal") -> Candidate:
         kind = self.champion.candidate.type
@@ -98,8 +87,9 @@ class SearchContext:
     def warnings(self, candidate: Candidate, card: Scorecard) -> list[str]:
         """What `run` would say of this one candidate."""
         experiment = replace(self.plan.experiment, challengers=(candidate,))
-        corpus, store = self.evaluator.corpus, self.workspace.store
-        evaluator = Evaluator(experiment, corpus, self.plan.train, store)
+        plan = replace(self.plan, experiment=experiment)
+        evaluator = Evaluator(self.workspace, plan, plan.train, self.evaluator.corpus)
+        evaluator._is_entered = self.evaluator._is_entered
         return run_warnings(self.workspace, evaluator, [card])
 
     def enter(
@@ -116,10 +106,9 @@ class SearchContext:
             terms={**design.terms, **batch},
             evaluations=sum(each.evaluations for each in tried),
         )
-        ledger = Ledger(store)
-        ledger.enter(transaction, "reveal", self.name, design, "train", self.plan.train.window)
+        self.evaluator.count_trials(transaction, design)
         rows = score_rows(experiment, [each.card for each in tried])
         for row, each in zip(rows, tried, strict=True):
             row["kind"] = ROW_KIND
-            row["detail"] = as_json(each.card.extension | {"evaluations": each.evaluations})
+            row["detail"] = each.card.extension | {"evaluations": each.evaluations}
         append_rows(store, transaction, rows)

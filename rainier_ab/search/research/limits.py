@@ -14,7 +14,7 @@ from rainier_ab.candidates.overrides import covers, differences, flat_settings, 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.documents import first_fault
 from rainier_ab.llm.questions import Fault
-from rainier_ab.research.loop.kinds import kind_of
+from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.kinds.protocol import Kind
 from rainier_ab.search.research.proposals import Proposal, Ranges, between
 

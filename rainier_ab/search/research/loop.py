@@ -15,10 +15,10 @@ from rainier_ab.llm.call_log import CALLS, Call, total_cost
 from rainier_ab.llm.questions import Fault
 from rainier_ab.llm.settings import Limits
 from rainier_ab.progress import announce
-from rainier_ab.research.loop.kinds import kind_of
 from rainier_ab.scoring.scorecard import Rewards
 from rainier_ab.search.research.archive import Member, read_archive
 from rainier_ab.search.research.context import SearchContext, Tried
+from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.kinds.protocol import UntunableError
 from rainier_ab.search.research.limits import Variant, admit, breaches
 from rainier_ab.search.research.log import CutShort, Run, Step, append_records, read_records

@@ -1,6 +1,5 @@
 """The whole of `research`: begin or resume a run, step until a limit, and hand over a finalist."""
 
-import json
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -18,15 +17,15 @@ from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.digests import digest
 from rainier_ab.errors import RainierError
 from rainier_ab.experiments.champion import Champion, load_champion, read_subject
-from rainier_ab.experiments.ledger import Ledger, append_entries, entry_row
+from rainier_ab.experiments.ledger import Ledger, pin_holdout
 from rainier_ab.llm.budget import BudgetSpentError
 from rainier_ab.llm.gateway import Gateway
 from rainier_ab.llm.settings import Model, choose_model
 from rainier_ab.progress import announce, track
-from rainier_ab.research.loop.kinds import kind_of
 from rainier_ab.scoring.windows import Terms
 from rainier_ab.search.research.archive import Member, earlier_settings
 from rainier_ab.search.research.context import SearchContext, pin_setting
+from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.limits import breaches
 from rainier_ab.search.research.log import Run, Step, read_records, rejections, run_cost
 from rainier_ab.search.research.loop import Loop, ModelSpending
@@ -75,13 +74,8 @@ def write_finalist(context: SearchContext, best: Member) -> Finalist | None:
         text = yaml.safe_dump(spec | context.setting.spec_keys, sort_keys=False, allow_unicode=True)
         with store.transaction() as transaction:
             # The pin seals its holdout, however much data arrives before it is judged.
-            pinned, holdout = (
-                json.dumps({"train": str(context.setting.train)}),
-                context.setting.holdout,
-            )
-            append_entries(
-                transaction, entry_row("pin", experiment_id, pinned, None, "holdout", holdout)
-            )
+            train, holdout = context.setting.train, context.setting.holdout
+            pin_holdout(transaction, experiment_id, holdout, {"train": str(train)})
             transaction.write_file(path, text.encode())
     return Finalist(best.name, experiment_id, path, best.score, override)
 

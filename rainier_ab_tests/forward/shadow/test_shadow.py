@@ -53,7 +53,7 @@ def test_the_last_decision_before_the_open_trades_and_is_never_rewritten(fed, li
     second = traded(fed, plan)[day]
     assert second.symbols == list(ab.rank(fed, day)["symbol"][:5]) != first.symbols
     assert (second.decided_at, second.caught_up) == (opens - timedelta(seconds=1), False)
-    assert not disagreements(fed, plan.experiment)
+    assert not disagreements(fed, plan)
 
     rows = feed.changed(
         feed.rows_of(BOOKS, day), "captured_at", lambda at: pc.add(at, timedelta(hours=1))
@@ -62,7 +62,7 @@ def test_the_last_decision_before_the_open_trades_and_is_never_rewritten(fed, li
     set_clock(opens)
     assert decide_baskets(fed, plan) == 0
     assert traded(fed, plan)[day] == second
-    assert {each.date for each in disagreements(fed, plan.experiment)} == {day}
+    assert {each.date for each in disagreements(fed, plan)} == {day}
     assert list(ab.show(fed, "shadow")["final"]) == [False] * 3 + [True] * 3
 
 

@@ -4,7 +4,6 @@ from random import Random
 
 import numpy as np
 import pytest
-from rainier_ab.research.loop.kinds import kind_of
 
 import rainier_ab as ab
 from rainier_ab.candidates.overrides import overridden
@@ -13,6 +12,7 @@ from rainier_ab.experiments.champion import read_subject
 from rainier_ab.llm.call_log import read_calls
 from rainier_ab.market.synthetic import SyntheticMarket
 from rainier_ab.search.research.context import SearchContext, pin_setting
+from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.kinds.skill import HEADING
 from rainier_ab.search.research.limits import Variant, admit
 from rainier_ab.search.research.proposals import Proposal

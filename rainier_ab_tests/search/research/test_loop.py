@@ -12,7 +12,7 @@ from benchmarks.research_bar import verdict
 from rainier_ab.candidates.rules.halts import read_halts
 from rainier_ab.errors import RainierError
 from rainier_ab.experiments.catalog import load_experiment
-from rainier_ab.experiments.holdouts import sealed_holdouts
+from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.forward.halting import halt

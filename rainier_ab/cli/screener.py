@@ -1,0 +1,68 @@
+"""Commands that print the screener's list, and hand its settings to the live screener."""
+
+from datetime import date
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rainier_ab.cli.app import (
+    ChampionOption,
+    FirstDay,
+    Format,
+    FormatOption,
+    LastDay,
+    WorkspaceOption,
+    app,
+    day_option,
+    opened,
+)
+from rainier_ab.cli.output import print_rows, print_text, warn
+
+if TYPE_CHECKING:
+    pass
+
+
+@app.command()
+def rank(
+    context: typer.Context,
+    day: Annotated[date | None, day_option("--date", "Default: the latest book's day.")] = None,
+    first: FirstDay = None,
+    last: LastDay = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+    ] = None,
+    champion: ChampionOption = "champion.yaml",
+    style: FormatOption = Format.TABLE,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Print the champion's ranking, from what was known on the evening of each day."""
+    if day and (first or last):
+        raise typer.BadParameter("give --date, or --from and --to, not both.")
+    override: dict[str, str] = {}
+    for change in changes or []:
+        key, equals, value = (part.strip() for part in change.partition("="))
+        if not equals or key in override:
+            raise typer.BadParameter(f"--set {change}: give each setting once, as KEY=VALUE.")
+        override[key] = value
+
+    from rainier_ab.services.screener import rank_days
+
+    rows, warnings = rank_days(
+        opened(context, workspace), day or first, day or last, override, champion
+    )
+    print_rows(rows, style)
+    warn(warnings)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    champion: ChampionOption = "champion.yaml",
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Print the champion as YAML for the live screener, and name what that cannot honour."""
+    from rainier_ab.services.screener import export_champion
+
+    text, warnings = export_champion(opened(context, workspace), champion)
+    print_text(text.rstrip())
+    warn(warnings)

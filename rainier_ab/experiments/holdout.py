@@ -1,0 +1,318 @@
+"""Access to the holdout, under one rule: a day is opened once.
+
+A day is evidence only while no result on it has been shown, for any candidate. Until an experiment
+is judged, the unseen days of its holdout are sealed, and nothing shows a result on them unasked.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.errors import RainierError, RefusedError, SealedDaysError
+from rainier_ab.experiments.catalog import readable_specs
+from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.experiments.ledger import Entry, Ledger
+from rainier_ab.experiments.spec import Days, Gate, WindowSpec
+from rainier_ab.market.calendar import Calendar
+from rainier_ab.progress import announce
+from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rainier_ab.experiments.plan import Plan
+
+
+class Look(BaseModel, frozen=True):
+    """One opening of a holdout. It is entered in the ledger, and never changes."""
+
+    window: Days  # The days that were still unseen.
+    level: float
+    finalist: str | None  # The hash of its settings, or None where all are pooled.
+    # When pooled: the settings of every challenger ever tried against this champion on these days.
+    family: dict[str, dict[str, Any]]
+    notes: list[str]
+
+    def tested(self, experiment: Experiment) -> list[Candidate]:
+        """The challengers whose results on the holdout it shows."""
+        return [each for each in experiment.challengers if self.finalist in (None, each.hash)]
+
+
+@dataclass(frozen=True)
+class NoLook:
+    """Why a holdout was left unopened."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An experiment that asks for its holdout, with its best challenger on train."""
+
+    plan: Plan
+    holdout: Window
+    finalist: Candidate
+    why_no_finalist: str | None = None  # Suspect moves leave the best on train in doubt.
+
+
+def sealed_holdouts(workspace: Workspace, ledger: Ledger | None = None) -> dict[str, Window]:
+    """By experiment, the unseen days that wait to be judged. A draft seals them once it has run."""
+    ledger, calendar = ledger or Ledger(workspace.store), workspace.calendar
+    pinned = {entry.experiment_id: entry.window for entry in ledger.of("pin")}
+    has_run = {entry.experiment_id for entry in ledger.entries}
+    sealed = {}
+    for document, header in readable_specs(workspace, may_lack_layer=True).values():
+        if header.status == "retired" or (header.status == "draft" and header.id not in has_run):
+            continue
+        # Only these blocks are read, so that a mistake elsewhere in the spec breaks no seal.
+        holdout, gate = pinned.get(header.id), Gate()
+        with suppress(RainierError):
+            stated = document.parse(WindowSpec, document.content.get("window") or {})
+            holdout = stated.holdout if stated.train else holdout
+            gate = document.parse(Gate, document.content.get("gate") or {})
+        if holdout:
+            seen = [entry.window for entry in _spent_by(ledger, holdout)]
+            unseen = _longest_unseen(calendar, holdout, seen)
+            # Days that are too few ever to be judged would only hold up the shadows.
+            if len(unseen) >= (gate.min_selection_days if seen else 1):
+                sealed[header.id] = Window(unseen[0], unseen[-1])
+    return sealed
+
+
+def refuse_sealed_days(workspace: Workspace, ledger: Ledger, window: Window) -> None:
+    """Raise `SealedDaysError` if a result on `window` would spend days of a sealed holdout."""
+    for name, days in sealed_holdouts(workspace, ledger).items():
+        if days.overlaps(window):
+            raise SealedDaysError(
+                f"{window} has days of the holdout of {name} ({days}), which is not yet judged. A "
+                f"result on them would spend them. Judge or retire {name} first, or end earlier."
+            )
+
+
+class HiddenDays:
+    """The days on which one experiment's daily returns are not shown."""
+
+    def __init__(self, workspace: Workspace, plan: Plan) -> None:
+        ledger, calendar = Ledger(workspace.store), workspace.calendar
+        self._champion = plan.experiment.champion.candidate.hash
+        self._own = _by_day(calendar, {plan.experiment.id: plan.holdout} if plan.holdout else {})
+        self.look: Look | None = None
+        with suppress(RainierError):
+            self.look = look_taken(ledger, plan)
+        self.days = _by_day(calendar, sealed_holdouts(workspace, ledger))
+        if self.look is None:
+            self.days |= self._own
+
+    def hidden_from(self, candidate: Candidate) -> dict[date, str]:
+        """Each day, with the experiment that seals it. A look shows only those that it tested."""
+        finalist = self.look and self.look.finalist
+        is_shown = finalist is None or candidate.hash in (finalist, self._champion)
+        return self.days if is_shown else self.days | self._own
+
+
+def look_taken(ledger: Ledger, plan: Plan) -> Look | None:
+    """The earlier opening of this holdout for these candidates, under whatever names.
+
+    Deleting a challenger that lost does not make it another look.
+    """
+    ours = plan.design
+    for entry in ledger.of("look"):
+        theirs = ledger.design_of(entry)
+        is_same = (theirs.champion, theirs.bar["holdout"]) == (ours.champion, ours.bar["holdout"])
+        is_among = ours.challengers.keys() <= theirs.challengers.keys()
+        if not (
+            is_same and is_among and any(_tested(ledger, entry, it) for it in ours.challengers)
+        ):
+            continue
+        before, now = {**theirs.terms, **theirs.bar}, {**ours.terms, **ours.bar}
+        if changed := [
+            f"{name} was {before[name]}" for name in before if before[name] != now[name]
+        ]:
+            raise plan.experiment.document.error(
+                (),
+                f"this holdout was opened for these candidates when {', and '.join(changed)}. "
+                "Rules chosen after seeing it prove nothing. Put that back, or let the paper "
+                "shadow decide.",
+            )
+        return Look.model_validate(entry.facts)
+    return None
+
+
+def open_holdouts(workspace: Workspace, entrants: Sequence[Entrant]) -> list[Look | NoLook]:
+    """Enter a look for each, all at once. Those that share days share the chance of a false win."""
+    with workspace.store.transaction() as transaction:
+        ledger, calendar = Ledger(workspace.store), workspace.calendar
+        # Another process may have opened some since train was scored.
+        taken = [look_taken(ledger, each.plan) for each in entrants]
+        looks = [
+            earlier or plan_look(ledger, calendar, each)
+            for earlier, each in zip(taken, entrants, strict=True)
+        ]
+        new = {at: it for at, it in enumerate(looks) if isinstance(it, Look) and not taken[at]}
+        for at, look in new.items():
+            if look.finalist and (doubt := entrants[at].why_no_finalist):
+                raise RefusedError(doubt)
+        for at, look in new.items():
+            plan = entrants[at].plan
+            sharing = sum(look.window.overlaps(other.window) for other in new.values())
+            notes = [
+                *look.notes,
+                *[f"{sharing} experiments were judged together, and share alpha."] * (sharing > 1),
+                *_losses(workspace, ledger, look, plan, entrants),
+            ]
+            looks[at] = look.model_copy(update={"level": look.level / sharing, "notes": notes})
+            facts = look.model_dump(mode="json") | {"level": look.level / sharing, "notes": notes}
+            ledger.enter(
+                transaction, "look", plan.experiment.id, plan.design, "holdout", look.window, facts
+            )
+    return looks
+
+
+def plan_look(ledger: Ledger, calendar: Calendar, entrant: Entrant) -> Look | NoLook:
+    """What opening the holdout for this experiment alone would test. Nothing is entered."""
+    plan, holdout, finalist = entrant.plan, entrant.holdout, entrant.finalist
+    experiment, spec = plan.experiment, plan.experiment.spec
+    spent = _spent_by(ledger, holdout, finalist)
+    seen_by = ", ".join(dict.fromkeys(entry.experiment_id for entry in spent))
+    remembered = Window(date.min, max(experiment.champion.candidate.hindsight, finalist.hindsight))
+    unseen = _longest_unseen(calendar, holdout, [*(entry.window for entry in spent), remembered])
+    causes = [f"Results on its other days were shown by {seen_by}."] * bool(spent)
+    causes += ["A model may remember its other days."] * remembered.overlaps(holdout)
+    if len(unseen) < (needed := spec.gate.min_selection_days + spec.horizon):
+        lack = f"The holdout has {len(unseen)} unseen days and needs {needed}, so it stays shut."
+        return NoLook(" ".join([lack, *causes, "Only the paper shadow can decide."]))
+    window = Window(unseen[0], unseen[-1])
+    notes = [" ".join([f"Only {window} of the holdout ({holdout}) counts.", *causes])] * bool(
+        causes
+    )
+    is_pooled = spec.tuned is False
+    if is_pooled and (blocker := "days were seen" if causes else _why_not_pooled(ledger, plan)):
+        notes.append(f"The spec says `tuned: false`, but {blocker}. So one finalist is tested.")
+        is_pooled = False
+    bars = [plan.design.bar, *(ledger.design_of(it).bar for it in _looks_at(ledger, window))]
+    level = min(bar["alpha"] for bar in bars) / max(bar["looks"] for bar in bars)
+    if retried := _earlier_tests(ledger, plan, experiment.challengers if is_pooled else [finalist]):
+        level /= 2 ** len(retried)
+        notes.append(
+            f"This was already tested against this champion on {', '.join(retried)}. Each further "
+            f"holdout halves the level, which is now {level:g}."
+        )
+    family = _challengers_ever_tried(ledger, plan) if is_pooled else {}
+    chosen = None if is_pooled else finalist.hash
+    return Look(window=window, level=level, finalist=chosen, family=family, notes=notes)
+
+
+def _spent_by(ledger: Ledger, days: Window, finalist: Candidate | None = None) -> list[Entry]:
+    """The entries that showed results on these days. `looks` above 1 keeps them for new rounds."""
+    shown = ledger.results_on(days)
+    if _rounds_left(ledger, days) < 1:
+        return shown
+    return [
+        entry
+        for entry in shown
+        if entry.action == "reveal" or (finalist and _shows(ledger, entry, finalist.hash))
+    ]
+
+
+def _rounds_left(ledger: Ledger, days: Window, budget: int = 1) -> int:
+    """The first look sets the number of rounds. Experiments judged together are one round."""
+    looks = _looks_at(ledger, days)
+    budget = min((ledger.design_of(entry).bar["looks"] for entry in looks), default=budget)
+    return budget - len({entry.revision for entry in looks})
+
+
+def _looks_at(ledger: Ledger, days: Window) -> list[Entry]:
+    return [entry for entry in ledger.of("look") if entry.window.overlaps(days)]
+
+
+def _losses(
+    workspace: Workspace, ledger: Ledger, look: Look, plan: Plan, entrants: Sequence[Entrant]
+) -> list[str]:
+    """Name the experiments that wait for the look's days and lose them, before it is entered."""
+    if _rounds_left(ledger, look.window, plan.experiment.spec.gate.looks) > 1:
+        return []
+    judged = {each.plan.experiment.id for each in entrants}
+    judged |= {entry.experiment_id for entry in _looks_at(ledger, look.window)}
+    waiting = [
+        name
+        for name, days in sealed_holdouts(workspace, ledger).items()
+        if name not in judged and days.overlaps(look.window)
+    ]
+    if not waiting:
+        return []
+    note = (
+        f"This opening spends days of the holdout of {', '.join(waiting)} too. Experiments share "
+        "days only if they are judged together: rainier-ab judge SPEC SPEC..."
+    )
+    announce(note)
+    return [note]
+
+
+def _tested(ledger: Ledger, look: Entry, challenger: str) -> bool:
+    is_entered = challenger in ledger.design_of(look).challengers
+    return is_entered and look.facts["finalist"] in (None, challenger)
+
+
+def _shows(ledger: Ledger, look: Entry, settings: str) -> bool:
+    return settings == ledger.design_of(look).champion or _tested(ledger, look, settings)
+
+
+def _earlier_tests(ledger: Ledger, plan: Plan, challengers: Sequence[Candidate]) -> list[str]:
+    """Moving the holdout until a challenger passes would otherwise cost nothing."""
+    return [
+        str(entry.window)
+        for entry in ledger.of("look")
+        if ledger.design_of(entry).champion == plan.design.champion
+        and any(_tested(ledger, entry, each.hash) for each in challengers)
+    ]
+
+
+def _longest_unseen(calendar: Calendar, holdout: Window, seen: list[Window]) -> list[date]:
+    """A book needs days in a row."""
+    sessions: list[date] = calendar.sessions(holdout).tolist()
+    runs = groupby(sessions, lambda day: any(day in window for window in seen))
+    return max((list(run) for is_seen, run in runs if not is_seen), key=len, default=[])
+
+
+def _by_day(calendar: Calendar, holdouts: Mapping[str, Window]) -> dict[date, str]:
+    sessions = {name: calendar.sessions(days).tolist() for name, days in holdouts.items()}
+    return {day: name for name, days in sessions.items() for day in days}
+
+
+def _why_not_pooled(ledger: Ledger, plan: Plan) -> str | None:
+    design, experiment = plan.design, plan.experiment
+    if not experiment.objective.primary.daily:
+        return f"{experiment.objective.primary.name} has no daily series to pool"
+    if any(each.hindsight >= plan.train.window.first for each in experiment.candidates):
+        return "a model may remember days of train"
+    first_tried: dict[str, int] = {}
+    for entry in ledger.definitions.values():
+        other = ledger.design_of(entry)
+        is_tuned = other.bar.get("tuned") or other.evaluations
+        if is_tuned and design.challengers.keys() & other.challengers:
+            return "the ledger has these challengers as tuned"
+        if (other.champion, other.terms) == (design.champion, design.terms):
+            first_tried = dict.fromkeys(other.challengers, entry.revision) | first_tried
+    newest = max(first_tried.get(challenger, math.inf) for challenger in design.challengers)
+    if any(entry.revision < newest for entry in ledger.results_on(plan.days)):
+        return "results on these days were seen before every challenger was chosen"
+    return None
+
+
+def _challengers_ever_tried(ledger: Ledger, plan: Plan) -> dict[str, dict[str, Any]]:
+    """Against this champion on these days, by hash. Deleting one from a spec does not remove it."""
+    return {
+        settings_hash: dict(settings)
+        for design in map(ledger.design_of, ledger.results_on(plan.days))
+        if design.champion == plan.design.champion
+        for settings_hash, settings in design.challengers.items()
+        if settings_hash != design.champion
+    }

@@ -19,7 +19,6 @@ from .services.experiments import (
     promote as promote,
     rollback as rollback,
     run as run,
-    write_report as write_report,
 )
 from .services.screener import rank as rank
 from .candidates.basket_replay import BasketReplay as BasketReplay
@@ -36,6 +35,7 @@ from .errors import RainierError as RainierError
 from .llm.settings import Model as Model
 from .market.history import Scope as Scope
 from .report.calibration import write_calibration_report as write_calibration_report
+from .report.experiment import write_report as write_report
 from .report.research import write_research_report as write_research_report
 from .search.draft import draft as draft
 from .services.research import critique as critique

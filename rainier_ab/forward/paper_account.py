@@ -7,10 +7,10 @@ from datetime import date
 import numpy as np
 
 from rainier_ab.candidates.expressions import nodes
-from rainier_ab.candidates.expressions.nodes import Node, Values
+from rainier_ab.candidates.expressions.nodes import Node
 from rainier_ab.candidates.rules.halts import Halt
 from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
-from rainier_ab.candidates.rules.logic import Logic
+from rainier_ab.candidates.rules.logic import Logic, bound
 from rainier_ab.candidates.rules.series import given
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulation, Simulator
@@ -23,15 +23,6 @@ from rainier_ab.scoring.stakes import Stakes
 from rainier_ab.scoring.windows import Span
 from rainier_ab.search.strategy_run import Readings
 from rainier_ab.search.study import terms_of
-
-
-def bound(node: Node, values: Values) -> Node:
-    """The tree with each parameter replaced by its value."""
-    if node.op == "param":
-        return nodes.literal(values[str(node.value)])
-    if not node.params:
-        return node
-    return Node(node.op, node.kind, tuple(bound(arg, values) for arg in node.args), node.value)
 
 
 def with_earlier(simulator: Simulator, earlier: Sequence[tuple[date, Strategy]]) -> Simulator:

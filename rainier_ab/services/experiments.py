@@ -45,13 +45,6 @@ def judge(workspace: Workspace, spec: str | Path) -> JudgeResult:
     return judge_experiments(workspace, [load_experiment(workspace, spec)])[0]
 
 
-def write_report(workspace: Workspace, spec: str | Path) -> Path:
-    """Write the experiment's HTML report. It opens no holdout."""
-    from rainier_ab.report import experiment
-
-    return experiment.write_report(workspace, spec)
-
-
 def promote(
     workspace: Workspace, spec: str | Path, challenger: str, forced_because: str | None = None
 ) -> Champion:

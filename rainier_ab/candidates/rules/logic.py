@@ -135,3 +135,12 @@ def _term(where: str, text: str, condition: Node) -> Node:
     if any(node.op == "term" for node in condition.walk()):
         return condition
     return Node("term", "condition", (condition,), Term(where, text))
+
+
+def bound(node: Node, values: Values) -> Node:
+    """The tree with each parameter replaced by its value."""
+    if node.op == "param":
+        return nodes.literal(values[str(node.value)])
+    if not node.params:
+        return node
+    return Node(node.op, node.kind, tuple(bound(arg, values) for arg in node.args), node.value)

@@ -4,9 +4,8 @@ import math
 from collections.abc import Hashable, Iterator
 
 from rainier_ab.candidates.expressions.nodes import Node, constant
-from rainier_ab.candidates.rules.logic import SIZE, STOPS
+from rainier_ab.candidates.rules.logic import SIZE, STOPS, bound
 from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.forward.paper_account import bound
 from rainier_ab.search.research.kinds.protocol import Risks
 
 CAPS = ("max_position_usd", "max_daily_loss_pct", "max_positions")

@@ -91,6 +91,21 @@ class Scorecard:
     rewards_without_suspects: Rewards = field(default_factory=dict)
     cut_orders: CutOrders | None = None
 
+    def row(self) -> dict[str, str | float | None]:
+        """Its headline figures by column. Every table of scorecards is made of these."""
+        return {
+            "candidate_id": self.candidate_id,
+            "n_selection_days": self.n_selection_days,
+            **self.rewards,
+            "deflated_sharpe": self.deflated_sharpe,
+            **self.extra_figures,
+        }
+
+    def row_without_suspects(self) -> Rewards:
+        """Its rewards as if no suspect move had happened, each as `NAME_without_suspects`."""
+        rewards = self.rewards_without_suspects.items()
+        return {f"{name}_without_suspects": value for name, value in rewards}
+
     @property
     def rests_on_suspects(self) -> bool:
         return readings_differ(self.rewards, self.rewards_without_suspects)

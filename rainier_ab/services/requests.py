@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from datetime import date
 from functools import cache, wraps
-from types import UnionType
+from types import SimpleNamespace, UnionType
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -39,7 +39,9 @@ def service(function: Callable[Request, Answer]) -> Callable[Request, Answer]:
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
     takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
-    hints = cache(lambda: get_type_hints(function, include_extras=True))
+    # The result's type is left out, since its module may be slow to import.
+    stated = SimpleNamespace(__annotations__={it: function.__annotations__[it] for it in named})
+    hints = cache(lambda: get_type_hints(stated, inspect.unwrap(function).__globals__, None, True))
 
     @wraps(function)
     def checked(*args: Request.args, **options: Request.kwargs) -> Answer:

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rainier_ab as ab
+from rainier_ab.errors import StoreError
 from rainier_ab.market.columns import row_keys
 from rainier_ab.store.tables import Store, Table
 
@@ -88,9 +89,9 @@ def test_a_damaged_or_foreign_file_is_named_and_left_alone(empty, store, cli, na
 
 def test_a_newer_format_is_refused_and_its_journal_left(store):
     manifest = store.folder / "manifest.json"
-    manifest.write_text(json.dumps({"format_version": 2}))
+    manifest.write_text(json.dumps({"format_version": 99}))
     (store.folder / ".journal").write_text("[]")
-    with pytest.raises(ab.RainierError, match=r"has format 2.*Upgrade"):
+    with pytest.raises(StoreError, match="99"):
         ab.open_workspace(store.root)
     assert (store.folder / ".journal").exists()
 

@@ -63,10 +63,12 @@ def outputs(folder):
     long = save_strategy(workspace, "long", **rules)
     short = save_strategy(workspace, "short", side="short", **rules)
     spec = write_spec(workspace, tuned=False)
+    trained = ab.run(workspace, spec)
+    judged = ab.judge(workspace, spec)
     tuning = ab.tune(workspace, long)
     found = {
-        "run": ab.run(workspace, spec),
-        "judge": ab.judge(workspace, spec),
+        "run": trained,
+        "judge": judged,
         **{name: ab.backtest(workspace, name).rewards for name in (long, short)},
         "walk_forward": replace(tuning.walk_forward, winner=None),
         "stress": tuning.stress.tests,
@@ -85,6 +87,6 @@ def _figures(name, value):
 
 if __name__ == "__main__":
     if STORED.exists():
-        raise SystemExit(f"{STORED.name} exists. Add a version to trials/scoring_version.py.")
+        raise SystemExit(f"{STORED.name} exists. Add a version to experiments/scoring_version.py.")
     with TemporaryDirectory() as root:
         STORED.write_text(json.dumps(outputs(root), indent=0) + "\n")

@@ -94,7 +94,7 @@ def evening(day):
 @pytest.fixture(name="set_clock")
 def shadow_clock(monkeypatch):
     """Set the time at which the shadow decides: `set_clock(evening(day))`."""
-    return lambda now: monkeypatch.setattr("rainier_ab.forward.deciding.clock", lambda: now)
+    return lambda now: monkeypatch.setattr("rainier_ab.forward.clock.now", lambda: now)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import pyarrow as pa
 from filelock import FileLock
@@ -12,6 +12,7 @@ from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.plan import Period, Plan, scoreable_days
 from rainier_ab.experiments.registry import Row
+from rainier_ab.forward import clock as forward_clock
 from rainier_ab.forward.decisions import SHADOW, Decisions, final_decisions
 from rainier_ab.market.changes import market_revision
 from rainier_ab.market.history import Scope
@@ -24,7 +25,7 @@ RECENT_SESSIONS = 3
 
 
 def clock() -> datetime:
-    return datetime.now(UTC)
+    return forward_clock.now()
 
 
 def decide_all(workspace: Workspace, plans: Iterable[Plan]) -> tuple[int, list[str]]:

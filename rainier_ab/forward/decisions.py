@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.experiments.experiment import Experiment
+from rainier_ab.forward.paper_log import PAPER_DAYS
 from rainier_ab.market.columns import distinct
 from rainier_ab.market.history import Scope
 from rainier_ab.store.log import TIMESTAMP
@@ -78,3 +79,8 @@ def shadow_rows(store: Store, first: date | None, last: date | None) -> pa.Table
     rows = rows.set_column(at, "symbols", pc.binary_join(rows["symbols"], " "))
     rows = rows.append_column("final", pa.array(is_final, pa.bool_())).drop_columns("revision")
     return rows.sort_by("date")
+
+
+def paper_rows(store: Store, first: date | None, last: date | None) -> pa.Table:
+    """Every decision of a paper account dated `first` to `last`, as `show paper` lists them."""
+    return store.read(PAPER_DAYS, first, last)

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rainier_ab.store.manifest import FORMAT_VERSION
 from rainier_ab.store.tables import Store, Table, Transaction, read_checked
@@ -20,6 +21,7 @@ def migrate(store: Store) -> None:
         # Another process may have done it meanwhile.
         if transaction.manifest.format_version < FORMAT_VERSION:
             _rewrite(store, transaction, "ledger", 2_000, _with_null_for_no_holdout)
+            _rewrite(store, transaction, "model_calls", 1_000, _with_for_shadow)
             transaction.manifest.format_version = FORMAT_VERSION
             transaction.has_changes = True
 
@@ -46,3 +48,8 @@ def _with_null_for_no_holdout(ledger: pa.Table) -> pa.Table:
                 design["bar"]["holdout"] = None
                 row["detail"] = json.dumps(design)
     return pa.Table.from_pylist(rows, ledger.schema)
+
+
+def _with_for_shadow(calls: pa.Table) -> pa.Table:
+    for_shadow = pc.starts_with(calls["purpose"], "shadow: ")
+    return calls.add_column(calls.schema.get_field_index("revision"), "for_shadow", for_shadow)

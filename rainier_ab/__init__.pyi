@@ -1,69 +1,79 @@
 # The Python API. `__init__.py` loads each of these names on first use.
-# ruff: noqa: I001
-from .services.data import (
-    backfill as backfill,
-    confirm as confirm,
-    ingest as ingest,
-    repair as repair,
-)
-from .services.status import status as status
-from .services.tables import show as show
-from .services.strategies import backtest as backtest, tune as tune
-from .services.paper import start_paper as start_paper
-from .services.experiments import (
-    check_lookahead as check_lookahead,
-    compare as compare,
-    explain as explain,
-    judge as judge,
-    outcomes as outcomes,
-    promote as promote,
-    rollback as rollback,
-    run as run,
-)
-from .services.screener import rank as rank
 from .candidates.basket_replay import BasketReplay as BasketReplay
-from .candidates.protocol import (
-    Candidate as Candidate,
-    CandidateType as CandidateType,
-    Replay as Replay,
-)
+from .candidates.protocol import Candidate as Candidate
+from .candidates.protocol import CandidateType as CandidateType
+from .candidates.protocol import Replay as Replay
+from .candidates.protocol import register_candidate_type as register_candidate_type
 from .candidates.screener.settings import StockScreenerConfig as StockScreenerConfig
 from .candidates.skill.settings import Skill as Skill
-from .candidates.protocol import register_candidate_type as register_candidate_type
 from .documents import StrictModel as StrictModel
+from .errors import InvalidFileError as InvalidFileError
+from .errors import InvalidOptionError as InvalidOptionError
+from .errors import MissingDataError as MissingDataError
+from .errors import NotFoundError as NotFoundError
+from .errors import PluginError as PluginError
 from .errors import RainierError as RainierError
+from .errors import RefusedError as RefusedError
+from .errors import SealedDaysError as SealedDaysError
+from .errors import StoreError as StoreError
+from .errors import UnavailableError as UnavailableError
 from .llm.settings import Model as Model
 from .market.history import Scope as Scope
+from .progress import Progress as Progress
+from .progress import on_progress as on_progress
 from .report.calibration import write_calibration_report as write_calibration_report
 from .report.experiment import write_report as write_report
 from .report.research import write_research_report as write_research_report
-from .search.draft import draft as draft
-from .services.research import critique as critique
-from .services.research import post_mortem as post_mortem
-from .services.skills import evaluate_skill as evaluate_skill
-from .search.research.run import ResearchPlan as ResearchPlan
-from .services.research import run_research as run_research
-from .services.halts import halt as halt
-from .services.halts import resume as resume
-from .services.paper import paper_status as paper_status
-from .services.paper import stop_paper as stop_paper
-from .services.paper import trade_paper as trade_paper
-from .services.skills import write_thesis as write_thesis
-from .services.changes import approve as approve
-from .services.changes import reject as reject
-from .services.changes import undo as undo
-from .services.changes import propose_change as propose_change
+from .results import Result as Result
 from .scoring.baskets import BasketDay as BasketDay
 from .scoring.baskets import BasketOutcomes as BasketOutcomes
 from .scoring.equity import Equity as Equity
-from .scoring.outcomes import Outcomes as Outcomes, TradeRecord as TradeRecord
+from .scoring.outcomes import Outcomes as Outcomes
+from .scoring.outcomes import TradeRecord as TradeRecord
 from .scoring.rewards import register as register
 from .scoring.scorecard import Scorecard as Scorecard
+from .search.draft import draft as draft
+from .search.research.run import ResearchPlan as ResearchPlan
+from .services.champions import promote as promote
+from .services.champions import propose_promotion as propose_promotion
+from .services.champions import propose_rollback as propose_rollback
+from .services.champions import rollback as rollback
+from .services.changes import approve as approve
+from .services.changes import propose_change as propose_change
+from .services.changes import reject as reject
+from .services.changes import undo as undo
+from .services.data import backfill as backfill
+from .services.data import confirm as confirm
+from .services.data import ingest as ingest
+from .services.data import repair as repair
+from .services.experiments import json_schema as json_schema
+from .services.experiments import judge as judge
+from .services.experiments import judge_together as judge_together
+from .services.experiments import outcomes as outcomes
+from .services.experiments import run as run
+from .services.experiments import validate_files as validate_files
+from .services.halts import halt as halt
+from .services.halts import resume as resume
+from .services.paper import paper_status as paper_status
+from .services.paper import start_paper as start_paper
+from .services.paper import stop_paper as stop_paper
+from .services.paper import trade_paper as trade_paper
+from .services.picks import check_lookahead as check_lookahead
+from .services.picks import explain as explain
+from .services.registry import compare as compare
+from .services.registry import import_registry as import_registry
 from .services.replay import replay_run as replay_run
+from .services.research import critique as critique
+from .services.research import post_mortem as post_mortem
+from .services.research import run_research as run_research
+from .services.screener import rank as rank
 from .services.shadow import update_shadows as update_shadows
-from .experiments.catalog import validate_files as validate_files
-from .workspace import (
-    Workspace as Workspace,
-    init_workspace as init_workspace,
-    open_workspace as open_workspace,
-)
+from .services.skills import evaluate_skill as evaluate_skill
+from .services.skills import write_thesis as write_thesis
+from .services.status import status as status
+from .services.strategies import backtest as backtest
+from .services.strategies import tune as tune
+from .services.tables import show as show
+from .workspace import Workspace as Workspace
+from .workspace import init_workspace as init_workspace
+from .workspace import open_workspace as open_workspace

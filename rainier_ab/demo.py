@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    RefusedError,
+)
 from rainier_ab.experiments.champion import load_champion
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.synthetic import SyntheticMarket
@@ -32,7 +34,7 @@ def demo_workspace(folder: Path) -> Workspace:
     settings = folder / SETTINGS_FILE
     is_demo = settings.is_file() and _SETTINGS in settings.read_bytes()
     if not is_demo and folder.exists() and any(folder.glob("[!.]*")):
-        raise RainierError(f"{folder} is not empty, and is not a demo. Name a new folder.")
+        raise RefusedError(f"{folder} is not empty, and is not a demo. Name a new folder.")
     for path, content in [
         (settings, _SETTINGS),
         (folder / "experiments/demo.yaml", _SPEC.encode()),
@@ -41,7 +43,7 @@ def demo_workspace(folder: Path) -> Workspace:
             write_atomically(path, content)
     workspace = init_workspace(folder)
     if load_champion(workspace).header.version > 1:
-        raise RainierError(f"The demo in {folder} has a new champion. Name a new folder.")
+        raise RefusedError(f"The demo in {folder} has a new champion. Name a new folder.")
     MARKET.write(exports := workspace.root / "exports")
     ingest_sources(workspace.store, workspace.calendar, [str(exports)])
     return workspace

@@ -74,6 +74,10 @@ Item = TypeVar("Item", bound=Result)
 class Results(Result, list[Item], Generic[Item]):
     """A list of results, whose table has the rows of each."""
 
+    @property
+    def warnings(self) -> list[str]:
+        return [*dict.fromkeys(it for item in self for it in getattr(item, "warnings", ()))]
+
     def rows(self) -> Sequence[Mapping[str, object]]:
         return [row for item in self for row in item.rows()]
 

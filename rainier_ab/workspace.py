@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from rainier_ab.documents import StrictModel, read_document
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    NotFoundError,
+    PluginError,
+)
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import History, Scope, read_history
@@ -87,7 +90,7 @@ def open_workspace(path: str | Path | None = None) -> Workspace:
     """
     root = Path(path or os.environ.get(ENVIRONMENT_VARIABLE) or _enclosing()).expanduser().resolve()
     if not (root / "experiments").is_dir():
-        raise RainierError(
+        raise NotFoundError(
             f"{root} is not a workspace: it has no experiments/ folder. Make one with "
             "`rainier-ab init DIR`, or name one with --workspace."
         )
@@ -137,4 +140,4 @@ def _run_plugin(path: Path, modified: int) -> None:
     try:
         runpy.run_path(str(path), run_name=f"plugins.{path.stem}")
     except Exception as error:
-        raise RainierError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+        raise PluginError(f"{path} failed to load: {type(error).__name__}: {error}") from error

@@ -5,7 +5,7 @@ import rainier_ab as ab
 
 
 def test_every_exported_name_loads_and_no_other():
-    assert [name for name in ab.__all__ if getattr(ab, name).__name__ != name] == []
+    assert [name for name in ab.__all__ if not getattr(ab, name).__doc__] == []
     assert not hasattr(ab, "nothing")
 
 

@@ -1,4 +1,4 @@
-"""Commands that change the champion, or hand it over."""
+"""Commands that change the champion, and import the live screener's registry."""
 
 import shlex
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rainier_ab.cli.app import SpecArgument, WorkspaceOption, app, opened
-from rainier_ab.cli.experiments import print_verdict
 from rainier_ab.cli.output import print_text
+from rainier_ab.cli.scorecards import print_verdict
 
 if TYPE_CHECKING:
     from rainier_ab.promotion.champion_change import ChampionChange
@@ -32,23 +32,21 @@ def promote(
     """Make a challenger the champion, on a `promote` verdict. This retires its experiment."""
     if force != (reason is not None):
         raise typer.BadParameter("--force and --reason TEXT go together.")
+    from rainier_ab.services.champions import propose_promotion
 
-    from rainier_ab.experiments.run_card import read_card
-    from rainier_ab.promotion.champion_change import propose_promotion
-
-    opened_workspace = opened(context, workspace)
-    succession, standing = propose_promotion(opened_workspace, spec, challenger, reason)
-    if standing.row and standing.verdict:
-        print_text(f"The evidence, from the {standing.row['stage']} {standing.row['window']}:\n")
-        print_verdict(standing.verdict)
-        held = read_card(opened_workspace, standing.row["run_id"]).benchmark
-        if held and (score := held.rewards.get(primary := standing.row["primary"])) is not None:
+    place = opened(context, workspace)
+    change = propose_promotion(place, spec, challenger, reason)
+    if (evidence := change.eligibility) and (row := evidence.row) and evidence.verdict:
+        print_text(f"The evidence, from the {row['stage']} {row['window']}:\n")
+        print_verdict(evidence.verdict)
+        held, primary = change.benchmark, row["primary"]
+        if held and (score := held.rewards.get(primary)) is not None:
             print_text(f"Holding {held.symbol} on those days had a {primary} of {score:.3f}.\n")
-    if standing.obstacle:
-        print_text(f"This promotion is FORCED. {standing.obstacle}\n")
-    retired = succession.row["experiment_id"]
+    if evidence and evidence.obstacle:
+        print_text(f"This promotion is FORCED. {evidence.obstacle}\n")
+    retired = change.row["experiment_id"]
     print_text(f"This retires the experiment {retired}. The former champion goes on as a shadow.")
-    _ask_and_carry_out(opened_workspace, succession, yes)
+    _ask_and_apply(place, change, yes)
 
 
 @app.command()
@@ -64,10 +62,10 @@ def rollback(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Go back to an earlier champion's settings, as a new version."""
-    from rainier_ab.promotion.champion_change import propose_rollback
+    from rainier_ab.services.champions import propose_rollback
 
-    opened_workspace = opened(context, workspace)
-    _ask_and_carry_out(opened_workspace, propose_rollback(opened_workspace, champion, version), yes)
+    place = opened(context, workspace)
+    _ask_and_apply(place, propose_rollback(place, version, champion), yes)
 
 
 @app.command("import-registry")
@@ -75,27 +73,20 @@ def import_old_registry(
     context: typer.Context, file: Path, workspace: WorkspaceOption = None
 ) -> None:
     """Keep the live screener's registry (Parquet) as provenance. It is never compared with."""
-    from rainier_ab.experiments.registry import import_registry
+    from rainier_ab.services.registry import import_registry
 
-    print_text(f"Imported {import_registry(opened(context, workspace).store, file)} new rows.")
+    print_text(f"Imported {import_registry(opened(context, workspace), file)} new rows.")
 
 
-def _ask_and_carry_out(
-    workspace: "Workspace", succession: "ChampionChange", is_agreed: bool
-) -> None:
-    from rainier_ab.promotion.champion_change import carry_out
-
-    before, after = succession.before, succession.after
-    print_text(f"{before.name}, version {before.header.version} -> {after.header.version}:")
-    for name, (old, new) in succession.changes.items():
-        print_text(f"  {name}: {old} -> {new}")
-    if succession.restarts:
-        print_text(
-            f"These restart against it, with fresh shadows: {', '.join(succession.restarts)}"
-        )
+def _ask_and_apply(workspace: "Workspace", change: "ChampionChange", is_agreed: bool) -> None:
+    print_text(f"{change.summary()}:")
+    for row in change.rows():
+        print_text("  {setting}: {old} -> {new}".format_map(row))
+    if change.restarts:
+        print_text(f"These restart against it, with fresh shadows: {', '.join(change.restarts)}")
     if not is_agreed:
         typer.confirm("Change the champion?", abort=True, err=True)
-    carry_out(workspace, succession)
+    after = change.apply(workspace)
     print_text(f"{after.name} is now version {after.header.version}.")
     named = "" if after.name == "champion.yaml" else f" --champion {shlex.quote(after.name)}"
-    print_text(f"To undo: rainier-ab rollback --to {before.header.version}{named}")
+    print_text(f"To undo: rainier-ab rollback --to {change.before.header.version}{named}")

@@ -1,12 +1,10 @@
 """Commands that score and judge experiments, and trace their results."""
 
 import json
-import textwrap
-from collections import Counter
-from collections.abc import Mapping
 from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,131 +18,27 @@ from rainier_ab.cli.app import (
     day_option,
     opened,
 )
-from rainier_ab.cli.output import cell, print_json, print_rows, print_text, say, warn
+from rainier_ab.cli.output import cell, print_result, print_rows, print_text, say
+from rainier_ab.cli.scorecards import print_judged, print_scorecards
 
-if TYPE_CHECKING:
-    from rainier_ab.experiments.judge import JudgeResult
-    from rainier_ab.experiments.run import RunResult
-    from rainier_ab.experiments.verdict import Verdict
-    from rainier_ab.scoring.objective import Objective
-    from rainier_ab.scoring.scorecard import Scorecard
-
-MOST_SHOWN = 20
-MOST_VERDICTS = 5
 MOST_SOURCES = 10
-
-
-def print_run(result: "RunResult", objective: "Objective", style: Format) -> None:
-    if style is Format.JSON:
-        print_json(result)
-    elif style is Format.CSV:
-        shared = {"experiment_id": result.experiment_id, "corpus_hash": result.corpus_hash}
-        rows = [_csv_row(card) | shared | _other_reading(card) for card in result.scorecards]
-        print_rows(rows, style)
-    else:
-        print_scorecards(result, objective)
-    warn(result.warnings)
-
-
-def print_scorecards(result: "RunResult", objective: "Objective") -> None:
-    champion, *challengers = result.scorecards
-    challengers.sort(key=lambda card: -objective.merit(card.rewards))
-    shown = [champion, *challengers[:MOST_SHOWN]]
-    print_text(
-        f"{result.experiment_id}: {champion.stage} {champion.window}, "
-        f"corpus {result.corpus_hash}, run {result.run_id}\n"
-    )
-    rows: list[Mapping[str, object]] = []
-    for card in shown:
-        other = {"candidate_id": "  without suspects", **card.rewards_without_suspects}
-        rows += [_row(card), other] if card.rests_on_suspects else [_row(card)]
-    if held := result.benchmark:
-        rows.append({"candidate_id": f"({held.symbol}, held)", **held.rewards})
-    print_rows(rows, Format.TABLE)
-    if hidden := len(challengers[MOST_SHOWN:]):
-        print_text(f"... and {hidden:,} with a lower {result.primary}. CSV and JSON have them all.")
-    regimes = champion.regime_scores.items()
-    days = ", ".join(f"{scores['n_selection_days']} {name}" for name, scores in regimes)
-    print_text(f"\n{result.primary} by regime (days: {days}), and folds won:\n")
-    print_rows([_slices(card, champion, objective) for card in shown], Format.TABLE)
-
-
-def _row(card: "Scorecard") -> dict[str, object]:
-    counts = {"candidate_id": card.candidate_id, "n_selection_days": card.n_selection_days}
-    return {**counts, **card.rewards, "deflated_sharpe": card.deflated_sharpe, **card.extra_figures}
-
-
-def _csv_row(card: "Scorecard") -> dict[str, object]:
-    return _row(card) | {"window": card.window}
-
-
-def _other_reading(card: "Scorecard") -> dict[str, object]:
-    return {f"{name}_without_suspects": it for name, it in card.rewards_without_suspects.items()}
-
-
-def _slices(card: "Scorecard", champion: "Scorecard", objective: "Objective") -> dict[str, object]:
-    won = sum(
-        objective.merit(fold.rewards) > objective.merit(rival.rewards)
-        for fold, rival in zip(card.folds, champion.folds, strict=True)
-    )
-    return {
-        "candidate_id": card.candidate_id,
-        **{name: scores[objective.primary.name] for name, scores in card.regime_scores.items()},
-        "folds_won": None if card is champion or not card.folds else f"{won} of {len(card.folds)}",
-    }
-
-
-def print_judged(result: "JudgeResult", objective: "Objective", style: Format) -> None:
-    if style is Format.JSON:
-        print_json(result)
-    elif style is Format.CSV:
-        figures = {card.candidate_id: _csv_row(card) for card in result.scorecards}
-        blank = dict.fromkeys(figures["champion"])
-        names = ("candidate_id", "verdict", "p_value", "test", "reason")
-        rows = [
-            blank | figures.get(verdict.candidate_id, {}) | {n: getattr(verdict, n) for n in names}
-            for verdict in result.verdicts
-        ]
-        rows.insert(0, figures["champion"] | dict.fromkeys(names[1:]))
-        others = {card.candidate_id: _other_reading(card) for card in result.scorecards}
-        print_rows([row | others.get(str(row["candidate_id"]), {}) for row in rows], style)
-    else:
-        verdicts = sorted(result.verdicts, key=lambda verdict: verdict.standing)
-        for verdict in verdicts[:MOST_VERDICTS]:
-            print_verdict(verdict)
-        if rest := Counter(verdict.verdict for verdict in verdicts[MOST_VERDICTS:]):
-            print_text(f"The rest: {', '.join(f'{n:,} {name}' for name, n in rest.items())}.\n")
-        print_scorecards(result, objective)
-    warn(result.warnings)
-
-
-def print_verdict(verdict: "Verdict") -> None:
-    print_text(
-        textwrap.fill(f"{verdict.candidate_id}: {verdict.verdict.upper()}. {verdict.reason}", 100)
-    )
-    for condition in verdict.conditions:
-        print_text(f"  {'pass' if condition.passed else 'FAIL'}  {condition.text}")
-    for step in verdict.to_do:
-        print_text(f"  {step}")
-    print_text()
 
 
 @app.command()
 def run(
     context: typer.Context,
     spec: SpecArgument,
+    spend: Annotated[
+        bool, typer.Option("--spend", help="Give up any days of other experiments' holdouts.")
+    ] = False,
     style: FormatOption = Format.TABLE,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Score the champion and every challenger on train. The holdout stays locked."""
-    from rainier_ab.experiments.catalog import load_experiment
+    """Score the champion and every challenger on train. The holdout stays sealed."""
+    from rainier_ab.services import experiments
 
-    opened_workspace = opened(context, workspace)
-    experiment = load_experiment(opened_workspace, spec)
-
-    from rainier_ab.experiments.run import run_experiment
-
-    print_run(run_experiment(opened_workspace, experiment), experiment.objective, style)
+    result = experiments.run(opened(context, workspace), spec, spend)
+    print_result(result, style, lambda: print_scorecards(result))
 
 
 @app.command()
@@ -155,43 +49,38 @@ def compare(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Order registry rows, best first. Rows from different corpora are refused."""
-    from rainier_ab.experiments.registry import compare_rows
+    from rainier_ab.services.registry import compare_scores
 
-    names = ("row_id", "experiment_id", "candidate_id", "primary", "score", "corpus_hash")
-    compared = compare_rows(opened(context, workspace).store, rows)
-    print_rows([{name: row[name] for name in names} for row in compared], style)
+    print_result(compare_scores(opened(context, workspace), *rows), style)
 
 
 @app.command()
 def judge(
     context: typer.Context,
-    spec: SpecArgument,
+    specs: Annotated[
+        list[str],
+        typer.Argument(metavar="SPEC...", help="Ids or paths. Several share one opening."),
+    ],
     style: FormatOption = Format.TABLE,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Open the holdout and give verdicts. This spends the holdout for the experiment's layer."""
-    from rainier_ab.experiments.catalog import load_experiment
+    """Open the holdout and give verdicts. This spends its days for every experiment."""
+    from rainier_ab.services.experiments import judge_together
 
-    opened_workspace = opened(context, workspace)
-    experiment = load_experiment(opened_workspace, spec)
-
-    from rainier_ab.experiments.judge import judge_experiments
-
-    print_judged(judge_experiments(opened_workspace, [experiment])[0], experiment.objective, style)
-    say(f"For the full report: rainier-ab report {experiment.id}")
+    results = judge_together(opened(context, workspace), *specs)
+    if style is not Format.TABLE:
+        print_result(results if len(specs) > 1 else results[0], style)
+    for result in results if style is Format.TABLE else ():
+        print_result(result, style, partial(print_judged, result))
+        say(f"For the full report: rainier-ab report {result.experiment_id}\n")
 
 
 @app.command()
 def report(context: typer.Context, spec: SpecArgument, workspace: WorkspaceOption = None) -> None:
-    """Write the experiment's HTML report, and print its path. It opens no holdout."""
-    from rainier_ab.experiments.catalog import load_experiment, retired_id
-
-    place = opened(context, workspace)
-    experiment = spec if retired_id(place, spec) else load_experiment(place, spec)
-
+    """Write the HTML report of an experiment's recorded results. It opens no holdout."""
     from rainier_ab.report.experiment import write_report
 
-    print_text(str(write_report(place, experiment)))
+    print_text(str(write_report(opened(context, workspace), spec)))
 
 
 @app.command()
@@ -205,14 +94,9 @@ def replay(
     from rainier_ab.services.replay import replay_run
 
     replayed = replay_run(opened(context, workspace), run)
-    if style is Format.JSON:
-        print_json(replayed)
-    elif style is Format.CSV:
-        lists = {name: "; ".join(it) for name, it in vars(replayed).items() if isinstance(it, list)}
-        print_rows([vars(replayed) | lists], style)
-    else:
-        outcome = "matches" if replayed.matches else "DOES NOT MATCH"
-        print_text(f"Run {replayed.run_id} {outcome}, on corpus {replayed.corpus_hash}.")
+
+    def as_text() -> None:
+        print_text(replayed.summary())
         for line in replayed.differences + replayed.notes:
             print_text(f"  {line}")
         print_text(f"Its settings and versions are in {replayed.card}.")
@@ -221,6 +105,8 @@ def replay(
             print_text(f"  {source}")
         if earlier := len(replayed.sources[:-MOST_SOURCES]):
             print_text(f"  ... and {earlier:,} earlier. `rainier-ab show sources` lists them.")
+
+    print_result(replayed, style, as_text)
     raise typer.Exit(0 if replayed.matches else 1)
 
 
@@ -237,18 +123,16 @@ def explain(
 ) -> None:
     """Say why a symbol was or was not picked on a day, down to each term of its score."""
     from rainier_ab.candidates.overrides import flatten
-    from rainier_ab.services.experiments import explain_pick
+    from rainier_ab.services import picks
 
-    found = explain_pick(opened(context, workspace), symbol, day, experiment, candidate, champion)
-    if style is Format.JSON:
-        print_json(found)
-        return
-    if style is Format.TABLE:
-        print_text(f"{found.pop('summary')}\n")
-    shown = cell if style is Format.TABLE else str
-    print_rows(
-        [{"item": name, "value": shown(value)} for name, value in flatten(found).items()], style
-    )
+    found = picks.explain(opened(context, workspace), symbol, day, experiment, candidate, champion)
+
+    def as_text() -> None:
+        print_text(f"{found.summary()}\n")
+        items = ((name, it) for name, it in flatten(found).items() if name != "summary")
+        print_rows([{"item": name, "value": cell(it)} for name, it in items], style)
+
+    print_result(found, style, as_text)
 
 
 @app.command()
@@ -258,7 +142,7 @@ def validate(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Check specs, champion files and rainier.yaml. It needs no data, and exits 1 on a fault."""
-    from rainier_ab.experiments.catalog import validate_files
+    from rainier_ab.services.experiments import validate_files
 
     faults = validate_files(opened(context, workspace), files or ())
     # A broken champion is the fault of each of its specs too.
@@ -276,7 +160,6 @@ def schema(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print a JSON Schema for editors. It covers the types that plugins register."""
-    from rainier_ab.experiments.catalog import json_schema
+    from rainier_ab.services.experiments import json_schema
 
-    opened(context, workspace)
-    print(json.dumps(json_schema(kind), indent=2))
+    print(json.dumps(json_schema(opened(context, workspace), kind), indent=2))

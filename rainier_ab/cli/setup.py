@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from rainier_ab.cli.app import Format, FormatOption, app
-from rainier_ab.cli.experiments import print_judged, print_scorecards
-from rainier_ab.cli.output import print_text, say
+from rainier_ab.cli.output import print_result, print_text, say
+from rainier_ab.cli.scorecards import print_judged, print_scorecards
 
 
 @app.command()
@@ -33,20 +33,18 @@ def demo(
 ) -> None:
     """Go from data to a verdict and a report, on a synthetic market in a workspace of its own."""
     from rainier_ab.demo import EXPERIMENT_ID, MARKET, demo_workspace
-    from rainier_ab.experiments.catalog import load_experiment
-    from rainier_ab.experiments.judge import judge_experiments
-    from rainier_ab.experiments.run import run_experiment
     from rainier_ab.report.experiment import write_report
+    from rainier_ab.services.experiments import judge, run
 
     tell = print_text if style is Format.TABLE else say
     tell(f"A SYNTHETIC market of {MARKET.symbols} names, with an edge planted in capital flow.\n")
     made = demo_workspace(folder or workspace or context.obj or Path("rainier-demo"))
-    experiment = load_experiment(made, EXPERIMENT_ID)
     if style is Format.TABLE:
-        print_scorecards(run_experiment(made, experiment), experiment.objective)
+        print_scorecards(run(made, EXPERIMENT_ID))
         tell("\nOpening the holdout, for the best on train alone:\n")
-    print_judged(judge_experiments(made, [experiment])[0], experiment.objective, style)
+    judged = judge(made, EXPERIMENT_ID)
+    print_result(judged, style, lambda: print_judged(judged))
     place = f"--workspace {shlex.quote(str(made.root))}"
-    tell(f"\nThe report:  {write_report(made, experiment)}")
+    tell(f"\nThe report:  {write_report(made, EXPERIMENT_ID)}")
     tell(f"In the UI:   rainier-ab ui {place}")
     tell(f"To promote:  rainier-ab promote {EXPERIMENT_ID} planted-edge {place}")

@@ -5,13 +5,19 @@ from dataclasses import dataclass, field
 
 from rainier_ab.experiments.significance_tests import Evidence, Test
 from rainier_ab.experiments.spec import Gate
-from rainier_ab.experiments.verdict import Condition, Decision, Edge, TestName, Verdict
+from rainier_ab.experiments.verdict import Cause, Condition, Decision, Edge, TestName, Verdict
 from rainier_ab.market.corpus import Regime
 from rainier_ab.scoring.objective import Guardrail, Objective, Scores
 from rainier_ab.scoring.pairs import Pair
 from rainier_ab.scoring.rewards import Measure
 from rainier_ab.scoring.scorecard import Scorecard
 
+LONGEST_WAIT_YEARS = 25
+_DECISIONS: dict[Cause, Decision] = {
+    "passed": "promote",
+    "failed": "reject",
+    "shown_worse": "reject",
+}
 _TEST_NAMES = {
     "paired_t": "paired t-test",
     "bootstrap": "paired bootstrap",
@@ -47,7 +53,7 @@ class Bar:
     def decide(self, candidate_id: str, pairs: Sequence[Pair], test: Test) -> Verdict:
         """The last of `pairs` is the holdout or the shadow. Any before it are pooled with it."""
         if reason := _interruption(pairs):
-            return Verdict(candidate_id, "inconclusive", reason)
+            return Verdict(candidate_id, "inconclusive", reason, cause="interrupted")
         pair, evidence = pairs[-1], test(pairs)
         gain = pair.gain(self.objective.primary)
         rails = [
@@ -56,35 +62,37 @@ class Bar:
             for each in _guardrail(rail, pair, self.usual.get(rail.reward.name))
         ]
         conditions = (self._enough_days(pair), self._beats(pair, gain), *rails, _passes(evidence))
-        edge = evidence.edge(pair.champion.equity.sessions_a_year)
+        edge = evidence.edge(year := pair.champion.equity.sessions_a_year)
         failed = [condition for condition in conditions if not condition.passed]
         is_behind = (
             gain <= 0 if gain is not None else self.objective.primary(pair.challenger) is None
         )
         is_undecided_shadow = evidence.test == "anytime" and not conditions[-1].passed
 
-        decision: Decision = "inconclusive"
+        cause: Cause = "nothing_to_test"
         if not evidence.d.any() and not len(pair.challenger.selection_days):
             reason = "Neither has a finished pick on these days, so there is nothing to test."
         elif not evidence.d.any():
             reason = "Its daily returns are the champion's, so there is nothing to test."
         elif evidence.shows_harm:
-            decision, reason = "reject", "The shadow shows that it is worse than the champion."
+            cause, reason = "shown_worse", "The shadow shows that it is worse than the champion."
         elif not failed:
-            decision, reason = "promote", f"{conditions[1].text} {conditions[-1].text}"
+            cause, reason = "passed", f"{conditions[1].text} {conditions[-1].text}"
         elif not is_undecided_shadow and (is_behind or not all(rail.passed for rail in rails)):
             fatal = [conditions[1]] * is_behind + [rail for rail in rails if not rail.passed]
-            decision, reason = "reject", " ".join(condition.text for condition in fatal)
+            cause, reason = "failed", " ".join(condition.text for condition in fatal)
         else:
+            cause = "not_enough_evidence"
             reason = " ".join(
                 [
                     *(condition.text for condition in failed),
-                    *_what_it_would_take(edge, self.objective.primary, evidence.test),
+                    *_what_it_would_take(edge, self.objective.primary, evidence.test, year),
                 ]
             )
         return Verdict(
             candidate_id=candidate_id,
-            verdict=decision,
+            verdict=_DECISIONS.get(cause, "inconclusive"),
+            cause=cause,
             reason=reason,
             p_value=evidence.p_value if evidence.d.any() else None,
             level=evidence.level,
@@ -148,22 +156,33 @@ def _passes(evidence: Evidence) -> Condition:
     return Condition("test", p_value <= level, p_value, level, text)
 
 
-def _what_it_would_take(edge: Edge | None, primary: Measure, test: TestName) -> list[str]:
+def _what_it_would_take(
+    edge: Edge | None, primary: Measure, test: TestName, year: int
+) -> list[str]:
     if edge is None:
         return []
     low, high = edge.interval
     # A shadow's scale is frozen, so on few days its edge and its gain may differ in sign.
-    scaled = "Scaled as on train, its" if test == "anytime" else "At equal volatility, its"
+    scaled = "At its volatility on train, its" if test == "anytime" else "At equal volatility, its"
     sentences = [
-        f"{scaled if primary.per_volatility else 'Its'} "
-        f"edge is {edge.annual_difference:+.1%} a year (95% interval {low:+.1%} to "
-        f"{high:+.1%}), an information ratio of {edge.information_ratio:.1f}. These {edge.days} "
-        f"days could have shown one of {edge.detectable_information_ratio:.1f}."
+        f"{scaled if primary.per_volatility else 'Its'} lead is {edge.annual_difference:+.1%} a "
+        f"year (95% interval {low:+.1%} to {high:+.1%}). {edge.days} days can only prove a gain of "
+        f"about {edge.detectable_annual_difference:.0%} a year or more."
     ]
     if edge.more_sessions:
-        about = int(float(f"{edge.more_sessions:.2g}"))
-        sentences.append(f"An edge of this size would need about {about:,} more sessions.")
+        sentences.append(
+            f"To prove a lead of this size would take {_wait(edge.more_sessions, year)}."
+        )
     return sentences
+
+
+def _wait(sessions: int, sessions_a_year: int) -> str:
+    years = sessions / sessions_a_year
+    if years > LONGEST_WAIT_YEARS:
+        return f"over {LONGEST_WAIT_YEARS} years, so treat the two as equal"
+    if years >= 2:
+        return f"about {years:.0f} more years"
+    return f"about {max(2, round(12 * years))} more months"
 
 
 def _number(value: float | None) -> str:

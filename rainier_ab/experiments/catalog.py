@@ -79,7 +79,7 @@ def find_spec(workspace: Workspace, spec: str | Path) -> Path:
     if found := (by_file | by_id).get(str(spec)):
         return found
     if Path(spec).suffix.lower() in _SUFFIXES:
-        raise RainierError(f"{spec}: there is no such file.")
+        raise NotFoundError(f"{spec}: there is no such file.")
     raise NotFoundError(unknown("experiment", str(spec), by_id))
 
 
@@ -159,7 +159,7 @@ def _refuse_clash(
         )
 
 
-def validate_files(workspace: Workspace, paths: Sequence[Path] = ()) -> dict[str, str | None]:
+def file_faults(workspace: Workspace, paths: Sequence[Path] = ()) -> dict[str, str | None]:
     """Each file's first fault, or None. By default: the settings, the champions and the specs."""
     if not paths:
         paths = [

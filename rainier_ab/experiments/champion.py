@@ -10,7 +10,12 @@ from pydantic import Field
 from rainier_ab.candidates.overrides import flatten, nest
 from rainier_ab.candidates.protocol import CHAMPION_ID, DEFAULT_TYPE, Candidate, find_candidate_type
 from rainier_ab.documents import Document, StrictModel, read_document
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
+from rainier_ab.results import Result
 from rainier_ab.workspace import Workspace
 
 DEFAULT_CHAMPION = "champion.yaml"
@@ -26,7 +31,9 @@ class ChampionHeader(StrictModel):
 
 
 @dataclass(frozen=True)
-class Champion:
+class Champion(Result):
+    """A champion file: its name, its header, and the candidate that it describes."""
+
     name: str
     header: ChampionHeader
     candidate: Candidate
@@ -35,6 +42,17 @@ class Champion:
     def content(self) -> dict[str, Any]:
         """The file's keys, with every setting spelled out."""
         return self.header.model_dump() | self.candidate.settings.model_dump(mode="json")
+
+    def summary(self) -> str:
+        """Its name and version."""
+        return f"{self.name}, version {self.header.version}"
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each setting."""
+        return [{"setting": name, "value": value} for name, value in flatten(self.content).items()]
+
+    def _json_value(self) -> object:
+        return self.content
 
     def to_yaml(self) -> bytes:
         return yaml.safe_dump(self.content, sort_keys=False, allow_unicode=True).encode()
@@ -53,7 +71,7 @@ def champion_path(workspace: Workspace, name: str) -> Path:
     names = champion_names(workspace)
     found = next((known for known in names if name in (known, Path(known).stem)), None)
     if found is None:
-        raise RainierError(f"experiments/champions/: {unknown('champion file', name, names)}")
+        raise NotFoundError(f"experiments/champions/: {unknown('champion file', name, names)}")
     return workspace.champions / found
 
 
@@ -62,7 +80,7 @@ def find_champion_file(workspace: Workspace, file: str | Path) -> Path:
     if (workspace.root / file).is_file():
         return workspace.root / file
     if len(Path(file).parts) > 1:
-        raise RainierError(f"{file}: there is no such file.")
+        raise NotFoundError(f"{file}: there is no such file.")
     return champion_path(workspace, str(file))
 
 

@@ -42,22 +42,31 @@ class Evaluator:
     Its corpus ends with the period, so no result can depend on a later price.
     """
 
-    def __init__(self, workspace: Workspace, plan: Plan, period: Period, corpus: Corpus) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        plan: Plan,
+        period: Period,
+        corpus: Corpus,
+        span: Span | None = None,
+    ) -> None:
+        """`span` is the period's sessions, where they are not all of the corpus's window."""
         self.workspace = workspace
         self.plan = plan
         self.experiment = experiment = plan.experiment
         self.corpus = corpus
         self.period = period
-        self.span = Span(corpus.first, corpus.last, period.embargo)
+        self.span = span or Span(corpus.first, corpus.last, period.embargo)
+        self._days = slice(self.span.first, self.span.last + 1)
         self.sha = evaluator_sha(experiment)
         folds = walk_forward(self.span, experiment.spec.window.embargo_days)
-        is_scored = period.stage not in ("holdout", "shadow")
+        is_scored = period.stage == "train"
         self.folds = [f for f in folds if is_scored and f.test.selecting(experiment.spec.horizon)]
         self._fold_windows = [
             (str(days_of(corpus, fold.train)), str(days_of(corpus, fold.test)))
             for fold in self.folds
         ]
-        self._regimes = [Regime(each) for each in np.unique(corpus.regimes[corpus.first :])]
+        self._regimes = [Regime(each) for each in np.unique(corpus.regimes[self._days])]
         self._is_entered = np.zeros(len(corpus.sessions), bool)  # For each session.
         self._replay_of = self._prepare(corpus)
 
@@ -81,6 +90,13 @@ class Evaluator:
             True
         )
         return self
+
+    def including(self, challengers: Sequence[Candidate]) -> Self:
+        """The same with these as its challengers, for a search, which counts them as trials."""
+        other = copy(self)
+        other.experiment = replace(self.experiment, challengers=tuple(challengers))
+        other.plan = replace(self.plan, experiment=other.experiment)
+        return other
 
     def picks(self, candidate: Candidate, span: Span) -> Ints:
         """[session, slot]: what it wants at each next open. Picks reveal nothing."""
@@ -113,9 +129,10 @@ class Evaluator:
     def reveal(self, sessions: Flags | None = None) -> None:
         """Enter these sessions, or the whole period. Sealed ones raise `SealedDaysError`."""
         if sessions is None:
-            if self._is_entered[self.span.first : self.span.last + 1].all():
+            if self._is_entered[self._days].all():
                 return
-            sessions = np.arange(len(self._is_entered)) >= self.span.first
+            sessions = np.zeros_like(self._is_entered)
+            sessions[self._days] = True
         elif not (sessions & ~self._is_entered).any():
             return
         for first, after in np.flatnonzero(np.diff(sessions, prepend=0, append=0)).reshape(-1, 2):
@@ -142,22 +159,39 @@ class Evaluator:
                 ledger.enter(transaction, "reveal", self.experiment.id, design, stage, days)
 
     def _replay(self, candidate: Candidate) -> Replay:
-        is_champion = candidate is self.experiment.champion.candidate
-        return self._champion_replay if is_champion else self._replay_of(candidate.settings)
+        if candidate is self.experiment.champion.candidate:
+            return self._champion_replay
+        if not self._latest_replay or self._latest_replay[0] is not candidate:
+            self._latest_replay = candidate, self._replay_of(candidate.settings)
+        return self._latest_replay[1]
+
+    @cached_property
+    def _latest_replay(self) -> tuple[Candidate, Replay] | None:
+        """One challenger's is kept, since several steps in a row ask for the same one."""
+        return None
+
+    @cached_property
+    def _latest_outcomes(self) -> tuple[Candidate, Outcomes] | None:
+        return None
 
     @cached_property
     def _champion_replay(self) -> Replay:
         return self._replay_of(self.experiment.champion.candidate.settings)
 
     def outcomes(self, candidate: Candidate) -> Outcomes:
-        return self.replay(candidate).outcomes(self.span)
+        """What followed from its picks over the whole period, from a flat start."""
+        if candidate is self.experiment.champion.candidate:
+            return self.champion
+        if not self._latest_outcomes or self._latest_outcomes[0] is not candidate:
+            self._latest_outcomes = candidate, self.replay(candidate).outcomes(self.span)
+        return self._latest_outcomes[1]
 
     def pair(self, challenger: Candidate) -> Pair:
         return Pair(self.champion, self.outcomes(challenger))
 
     @cached_property
     def champion(self) -> Outcomes:
-        return self.outcomes(self.experiment.champion.candidate)
+        return self.replay(self.experiment.champion.candidate).outcomes(self.span)
 
     @cached_property
     def suspects(self) -> list[Suspect]:
@@ -226,13 +260,15 @@ class Evaluator:
             self.corpus, self.span, settings, self.workspace.store
         ):
             announce(forecast)
-        return [
-            self.scorecard(candidate, self.replay(candidate).outcomes)
-            for candidate in track(candidates, "Scoring")
-        ]
+        return list(map(self.scorecard, track(candidates, "Scoring")))
 
-    def scorecard(self, candidate: Candidate, outcomes_of: Callable[[Span], Outcomes]) -> Scorecard:
-        objective, whole = self.experiment.objective, outcomes_of(self.span)
+    def scorecard(
+        self, candidate: Candidate, outcomes_of: Callable[[Span], Outcomes] | None = None
+    ) -> Scorecard:
+        """Its rewards: whole, by regime and by fold. `outcomes_of` stands in for its replay."""
+        objective = self.experiment.objective
+        whole = outcomes_of(self.span) if outcomes_of else self.outcomes(candidate)
+        outcomes_of = outcomes_of or self.replay(candidate).outcomes
         regimes = {str(regime): whole.in_regime(regime) for regime in self._regimes}
         folds = (outcomes_of(fold.test) for fold in self.folds)
         equity, sharpe = whole.equity, whole.equity.daily_sharpe

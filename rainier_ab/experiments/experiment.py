@@ -8,7 +8,11 @@ from typing import Any
 from rainier_ab.candidates.overrides import shared_settings
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.documents import Document
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.experiments.challengers import build_challengers, layer_settings
 from rainier_ab.experiments.champion import Champion
 from rainier_ab.experiments.spec import Spec
@@ -72,7 +76,9 @@ class Experiment:
     def candidate(self, candidate_id: str) -> Candidate:
         by_id = {candidate.id: candidate for candidate in self.candidates}
         if candidate_id not in by_id:
-            raise RainierError(f"{self.document.name}: {unknown('candidate', candidate_id, by_id)}")
+            raise NotFoundError(
+                f"{self.document.name}: {unknown('candidate', candidate_id, by_id)}"
+            )
         return by_id[candidate_id]
 
 

@@ -136,8 +136,8 @@ def look_taken(ledger: Ledger, plan: Plan) -> Look | None:
         if changed := [
             f"{name} was {before[name]}" for name in before if before[name] != now[name]
         ]:
-            raise plan.experiment.document.error(
-                (),
+            raise RefusedError(
+                f"{plan.experiment.document.name}: "
                 f"this holdout was opened for these candidates when {', and '.join(changed)}. "
                 "Rules chosen after seeing it prove nothing. Put that back, or let the paper "
                 "shadow decide.",
@@ -187,7 +187,9 @@ def plan_look(ledger: Ledger, calendar: Calendar, entrant: Entrant) -> Look | No
     causes = [f"Results on its other days were shown by {seen_by}."] * bool(spent)
     causes += ["A model may remember its other days."] * remembered.overlaps(holdout)
     if len(unseen) < (needed := spec.gate.min_selection_days + spec.horizon):
-        lack = f"The holdout has {len(unseen)} unseen days and needs {needed}, so it stays shut."
+        lack = (
+            f"The holdout has {len(unseen)} unseen days and needs {needed}, so it was not opened."
+        )
         return NoLook(" ".join([lack, *causes, "Only the paper shadow can decide."]))
     window = Window(unseen[0], unseen[-1])
     notes = [" ".join([f"Only {window} of the holdout ({holdout}) counts.", *causes])] * bool(

@@ -113,16 +113,31 @@ class Judgement(BaseModel, frozen=True):
     pair: PairStatistics
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class JudgeResult(RunResult):
-    """With no usable holdout, the scorecards are those of train and there are no statistics."""
+    """A run on the holdout, with a verdict for each challenger.
+
+    With no usable holdout, the scorecards are those of train and there are no statistics.
+    """
 
     verdicts: list[Verdict]
     statistics: Statistics
 
-    def __repr__(self) -> str:
+    def summary(self) -> str:
+        """The most promising challenger's verdict, and then the run."""
         best = min(self.verdicts, key=lambda verdict: verdict.standing)
-        return f"{best.candidate_id}: {best.verdict}. {best.reason}\n{super().__repr__()}"
+        return f"{best.candidate_id}: {best.verdict}. {best.reason}\n{self.heading}"
+
+    def rows(self) -> list[dict[str, object]]:
+        """The champion, and each challenger with its verdict. Hidden figures are empty."""
+        champion, *challengers = super().rows()
+        figures = {row["candidate_id"]: row for row in challengers}
+        names = ("candidate_id", "verdict", "p_value", "test", "reason")
+        return [champion | dict.fromkeys(names[1:])] + [
+            figures.get(verdict.candidate_id, dict.fromkeys(champion))
+            | {name: getattr(verdict, name) for name in names}
+            for verdict in self.verdicts
+        ]
 
 
 def judge_experiments(workspace: Workspace, experiments: Sequence[Experiment]) -> list[JudgeResult]:
@@ -150,11 +165,14 @@ def judge_experiments(workspace: Workspace, experiments: Sequence[Experiment]) -
 def _judge(trained: TrainRun, look: Look | NoLook, holdout: Evaluator) -> JudgeResult:
     if isinstance(look, NoLook):
         challengers = trained.plan.experiment.challengers
-        verdicts = [Verdict(each.id, "inconclusive", look.reason) for each in challengers]
+        verdicts = [
+            Verdict(each.id, "inconclusive", look.reason, cause="no_holdout")
+            for each in challengers
+        ]
         return JudgeResult(**vars(trained.result), verdicts=verdicts, statistics={})
     if look.window != holdout.period.window:
         holdout = holdout_evaluator(trained.evaluator, look.window)
-    result, judgement = record_look(holdout.workspace, trained, look, holdout)
+    result, judgement = _record_look(trained, look, holdout)
     statistics: Statistics = {"selection": judgement.selection, "pair": judgement.pair}
     return JudgeResult(**vars(result), verdicts=judgement.verdicts, statistics=statistics)
 
@@ -195,25 +213,23 @@ def holdout_evaluator(train: Evaluator, days: Window) -> Evaluator:
     )
 
 
-def record_look(
-    workspace: Workspace, trained: TrainRun, look: Look, holdout: Evaluator
-) -> tuple[RunResult, Judgement]:
+def _record_look(trained: TrainRun, look: Look, holdout: Evaluator) -> tuple[RunResult, Judgement]:
     """Score and judge a look that is already in the ledger."""
-    plan, experiment = trained.plan, trained.plan.experiment
+    workspace, plan, experiment = holdout.workspace, trained.plan, trained.plan.experiment
     cards = holdout.score(look.tested(experiment))
     warnings = [*look.notes, *run_warnings(workspace, holdout, cards)]
     scored = Scored(holdout, cards, warnings, basis=trained.result.run_id)
-    # The same run has the same judgement, and its resampling is most of a small report's time.
+    # The same run has the same judgement, and resampling it again would take most of the time.
     if card_path(workspace, run_id := scored.run_id(plan)).exists():
         judgement = Judgement.model_validate(read_card(workspace, run_id).judgement)
     else:
-        judgement = weigh(look, trained.evaluator, holdout)
+        judgement = judge_look(look, trained.evaluator, holdout)
     rows = partial(verdict_rows, experiment, cards[0], judgement.verdicts, judgement.corpora)
     stored = judgement.model_dump(mode="json") | {"train_run": trained.result.run_id}
     return record(workspace, plan, scored, stored, rows), judgement
 
 
-def weigh(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
+def judge_look(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
     experiment, objective = train.experiment, train.experiment.objective
     usual = {name: reward(train.champion) for name, reward in objective.deciding.items()}
     bar = Bar(objective, experiment.spec.gate, usual)
@@ -230,7 +246,7 @@ def weigh(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
     return Judgement(
         look=look,
         verdicts=[
-            verdicts.get(each.id) or Verdict(each.id, "inconclusive", hidden)
+            verdicts.get(each.id) or Verdict(each.id, "inconclusive", hidden, cause="not_finalist")
             for each in experiment.challengers
         ],
         leader=leader,

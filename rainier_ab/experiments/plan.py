@@ -7,7 +7,10 @@ from functools import cached_property
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.candidates.warm_up import first_working, last_working
-from rainier_ab.errors import MissingDataError, RainierError, SealedDaysError
+from rainier_ab.errors import (
+    MissingDataError,
+    SealedDaysError,
+)
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Design, Entry, Ledger, pin_holdout
@@ -117,9 +120,13 @@ def scoreable_days(workspace: Workspace, scope: Scope) -> Window:
     books = workspace.store.extent(BOOKS) if scope.books else prices
     if prices is None or books is None:
         missing = "money-flow books" if prices else "prices"
-        raise RainierError(f"No {missing} are stored. Add them with `rainier-ab ingest SOURCE`.")
+        raise MissingDataError(
+            f"No {missing} are stored. Add them with `rainier-ab ingest SOURCE`."
+        )
     if not prices.overlaps(books):
-        raise RainierError(f"The prices ({prices}) and books ({books}) share no day. Ingest more.")
+        raise MissingDataError(
+            f"The prices ({prices}) and books ({books}) share no day. Ingest more."
+        )
     return Window(max(prices.first, books.first), prices.last)
 
 

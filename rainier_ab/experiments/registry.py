@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from rainier_ab.digests import digest
 from rainier_ab.errors import (
+    InvalidFileError,
     NotFoundError,
-    RainierError,
+    RefusedError,
     unknown,
 )
 from rainier_ab.experiments.experiment import Experiment
@@ -177,7 +178,7 @@ def compare_rows(store: Store, row_ids: Sequence[str]) -> list[Row]:
         raise NotFoundError(unknown("score row", missing, table["row_id"].to_pylist()))
     for name in _MUST_AGREE:
         if len(values := sorted({str(row[name]) for row in rows})) > 1:
-            raise RainierError(
+            raise RefusedError(
                 f"These rows cannot be compared: they differ in {name} ({' and '.join(values)}). "
                 "Put the candidates in one experiment, and run it."
             )
@@ -185,20 +186,20 @@ def compare_rows(store: Store, row_ids: Sequence[str]) -> list[Row]:
     return sorted(rows, key=lambda row: (row["score"] is None, sign * (row["score"] or 0)))
 
 
-def import_registry(store: Store, path: Path) -> int:
+def import_rows(store: Store, path: Path) -> int:
     """Append the rows that are not there yet, and count them."""
     try:
         table = pq.ParquetFile(path).read()
     except pa.ArrowException:
-        raise RainierError(f"{path} is not a Parquet file.") from None
+        raise InvalidFileError(f"{path} is not a Parquet file.") from None
     if missing := [name for name in COLUMNS if name not in table.column_names]:
-        raise RainierError(f"{path} lacks {', '.join(missing)}. It needs {', '.join(COLUMNS)}.")
+        raise InvalidFileError(f"{path} lacks {', '.join(missing)}. It needs {', '.join(COLUMNS)}.")
     rows = {}
     for number, old in enumerate(table.to_pylist(), 1):
         try:
             row = _imported(old)
         except (ValueError, TypeError) as error:
-            raise RainierError(
+            raise InvalidFileError(
                 f"{path}, row {number}: needs a whole version and JSON metrics_json: {error}"
             ) from None
         rows[row["row_id"]] = row

@@ -29,6 +29,7 @@ from rainier_ab.experiments.scoring_version import SCORING_VERSION
 from rainier_ab.experiments.verdict import SEED
 from rainier_ab.experiments.warnings import run_warnings
 from rainier_ab.experiments.withholding import why_no_finalist
+from rainier_ab.results import Result
 from rainier_ab.scoring.overfitting import deflated_sharpe, expected_best_sharpe
 from rainier_ab.scoring.scorecard import Benchmark, Scorecard
 from rainier_ab.window import Window
@@ -60,8 +61,10 @@ class Scored:
         return digest(plan.design.hash, conditions, keys, results)
 
 
-@dataclass(frozen=True)
-class RunResult:
+@dataclass(frozen=True, repr=False)
+class RunResult(Result):
+    """The scorecards of one run, the champion's first. `n_trials` is of the whole workspace."""
+
     experiment_id: str
     run_id: str
     corpus_hash: str
@@ -72,28 +75,35 @@ class RunResult:
     benchmark: Benchmark | None
 
     def __repr__(self) -> str:
-        first = self.scorecards[0]
-        heading = f"{self.experiment_id}: {first.stage} {first.window}, run {self.run_id}"
         warnings = (f"warning: {warning}" for warning in self.warnings)
-        return "\n".join([heading, repr(self.to_frame().round(4)), *warnings])
+        return "\n".join([self.summary(), repr(self.to_frame().round(4)), *warnings])
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each candidate, and one column for each reward.
+    def summary(self) -> str:
+        """Its heading."""
+        return self.heading
 
-        Where suspect moves matter, a last column has the primary reward without them.
-        """
-        rows = [
-            {"candidate_id": card.candidate_id, "n_selection_days": card.n_selection_days}
-            | card.rewards
-            | {"deflated_sharpe": card.deflated_sharpe}
-            | card.extra_figures
+    @property
+    def heading(self) -> str:
+        """Which experiment, days and run these are."""
+        first = self.scorecards[0]
+        return (
+            f"{self.experiment_id}: {first.stage} {first.window}, corpus {self.corpus_hash}, "
+            f"run {self.run_id}"
+        )
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each candidate, with both readings of its rewards."""
+        shared = {"experiment_id": self.experiment_id, "corpus_hash": self.corpus_hash}
+        return [
+            {**card.row(), "window": card.window, **shared, **card.row_without_suspects()}
             for card in self.scorecards
         ]
-        if any(card.rests_on_suspects for card in self.scorecards):
-            for row, card in zip(rows, self.scorecards, strict=True):
-                row[f"{self.primary}_without_suspects"] = card.rewards_without_suspects[
-                    self.primary
-                ]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The figures alone, by candidate, and the other reading where suspect moves matter."""
+        cards = self.scorecards
+        matter = any(card.rests_on_suspects for card in cards)
+        rows = [{**it.row(), **(it.row_without_suspects() if matter else {})} for it in cards]
         return pd.DataFrame(rows).set_index("candidate_id")
 
 
@@ -111,8 +121,7 @@ def record(
     store, experiment, first = workspace.store, plan.experiment, scored.scorecards[0]
     run_id, evaluator = scored.run_id(plan), scored.evaluator
     with store.transaction() as transaction:
-        n_trials = Ledger(store).trial_count()
-        by_luck = expected_best_sharpe(n_trials, _sharpe_variance(workspace, scored.scorecards))
+        n_trials, by_luck = best_sharpe_by_luck(workspace, experiment, scored.scorecards)
         cards = deflate(scored.scorecards, by_luck)
         rows = score_rows(experiment, cards, run_id=run_id, n_trials=n_trials)
         append_rows(store, transaction, rows + further_rows(run_id))
@@ -158,6 +167,14 @@ def record(
     )
 
 
+def best_sharpe_by_luck(
+    workspace: Workspace, experiment: Experiment, cards: Sequence[Scorecard]
+) -> tuple[int, float]:
+    """The workspace's count of trials, and the daily Sharpe ratio that the luckiest would show."""
+    n_trials = Ledger(workspace.store).trial_count()
+    return n_trials, expected_best_sharpe(n_trials, _sharpe_variance(workspace, experiment, cards))
+
+
 def deflate(cards: Sequence[Scorecard], best_by_luck: float) -> list[Scorecard]:
     return [
         replace(card, deflated_sharpe=deflated_sharpe(card.moments, best_by_luck))
@@ -167,7 +184,9 @@ def deflate(cards: Sequence[Scorecard], best_by_luck: float) -> list[Scorecard]:
     ]
 
 
-def _sharpe_variance(workspace: Workspace, cards: Sequence[Scorecard]) -> float:
+def _sharpe_variance(
+    workspace: Workspace, experiment: Experiment, cards: Sequence[Scorecard]
+) -> float:
     """Over the distinct settings scored on this corpus. Others' windows may hold sealed days.
 
     It is the greatest that it has been, or trying near-copies would raise every deflated ratio.
@@ -179,7 +198,8 @@ def _sharpe_variance(workspace: Workspace, cards: Sequence[Scorecard]) -> float:
         {row["settings_hash"]: row["daily_sharpe"] for row in batch}
         for _, batch in groupby(scored, lambda row: row["revision"])
     ]
-    ours = {it.candidate_key.rpartition("@")[2]: it.moments and it.moments.sharpe for it in cards}
+    hashes = {candidate.id: candidate.hash for candidate in experiment.candidates}
+    ours = {hashes[it.candidate_id]: it.moments and it.moments.sharpe for it in cards}
     sharpes, greatest = dict[str, float](), 0.0
     for batch in [*batches, ours]:
         sharpes |= {settings: it for settings, it in batch.items() if it is not None}

@@ -1,6 +1,7 @@
 """The run card: all that is needed to understand a run, and to compute it again."""
 
 import platform
+from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
@@ -10,12 +11,18 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from rainier_ab.documents import Document
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    StoreError,
+    unknown,
+)
 from rainier_ab.experiments.champion import parse_champion
-from rainier_ab.experiments.experiment import experiment_of_one, interpret
-from rainier_ab.experiments.plan import Plan, place
-from rainier_ab.experiments.registry import find_rows
-from rainier_ab.experiments.watches import watch_after
+from rainier_ab.experiments.experiment import Experiment, experiment_of_one, interpret
+from rainier_ab.experiments.plan import Period, Plan, place
+from rainier_ab.experiments.scoring_version import evaluator_sha
+from rainier_ab.experiments.watches import find_watch
+from rainier_ab.market.changes import changes_since
+from rainier_ab.market.history import Scope
 from rainier_ab.scoring.scorecard import Benchmark, Scorecard, Stage
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -63,16 +70,40 @@ def read_card(workspace: Workspace, run_id: str) -> RunCard:
     paths = {path.stem: path for path in card_path(workspace, "").parent.glob("[!.]*.json")}
     matches = [path for name, path in paths.items() if name.startswith(run_id)]
     if len(matches) != 1:
-        raise RainierError(f"{unknown('run', run_id, paths)} `rainier-ab show runs` lists them.")
+        raise NotFoundError(f"{unknown('run', run_id, paths)} `rainier-ab show runs` lists them.")
     try:
         card = RunCard.model_validate_json(matches[0].read_bytes())
     except ValidationError:
-        raise RainierError(
+        raise StoreError(
             f"{matches[0]} is damaged, or from a newer release. Restore it, or upgrade rainier-ab."
         ) from None
     if card.card_version > CARD_VERSION:
-        raise RainierError(f"{matches[0]} is from a newer release. Upgrade rainier-ab.")
+        raise StoreError(f"{matches[0]} is from a newer release. Upgrade rainier-ab.")
     return card
+
+
+def is_current(
+    workspace: Workspace,
+    experiment: Experiment,
+    card: RunCard,
+    corpora: Mapping[str, str] | None = None,
+    scope: Scope | None = None,
+) -> bool:
+    """Whether the run would give the same numbers today.
+
+    `corpora` has the corpus hash of each window that it rests on: by default, its own.
+    """
+    if card.evaluator_sha != evaluator_sha(experiment):
+        return False
+    # A corpus holds nothing after its window, so only rows dated up to its end can change it.
+    changes = changes_since(workspace.store, card.data_revision)
+    is_untouched = changes is None or changes.days.first > Window.parse(card.window).last
+    if is_untouched and card.workspace == market_settings(workspace):
+        return True
+    return all(
+        workspace.corpus(Window.parse(window), scope or experiment.scope).hash == corpus_hash
+        for window, corpus_hash in (corpora or {card.window: card.corpus_hash}).items()
+    )
 
 
 def market_settings(workspace: Workspace) -> dict[str, Any]:
@@ -93,15 +124,12 @@ def plan_of_card(workspace: Workspace, card: RunCard) -> Plan:
         stored = card.challenger_files.items()
         files = {file: parse_champion(file, Document(name, content)) for file, content in stored}
         experiment = interpret(Document(name, card.spec), champion, files)
+    elif watch := find_watch(workspace, card.experiment_id, champion):
+        experiment = watch
     else:
-        promotions = find_rows(
-            workspace.store, kind="promotion", settings_hash=champion.candidate.hash
-        )
-        watched = (row for row in promotions if row["detail"]["watch"])
-        by_id = {row["detail"]["watch"]["id"]: row for row in watched}
-        if card.stage == "shadow":
-            experiment = watch_after(by_id[card.experiment_id], champion)
-        else:
-            experiment = experiment_of_one(card.experiment_id, champion, **card.spec)
+        experiment = experiment_of_one(card.experiment_id, champion, **card.spec)
     holdout = Window.parse(card.holdout) if card.holdout else None
-    return place(experiment, workspace.calendar, Window.parse(card.train), holdout)
+    train = Window.parse(card.train)
+    if not experiment.challengers:
+        return Plan(experiment, Period(card.stage, train, card.embargo), holdout)
+    return place(experiment, workspace.calendar, train, holdout)

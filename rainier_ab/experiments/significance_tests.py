@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy  # It loads `special` on first use, which a run on train never makes.
 
 from rainier_ab.arrays import Floats
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    MissingDataError,
+)
 from rainier_ab.experiments.spec import Gate
 from rainier_ab.experiments.verdict import SEED, Edge, TestName
 from rainier_ab.scoring import pairs as paired
@@ -55,16 +57,24 @@ class Evidence:
             information_ratio=mean / deviation * math.sqrt(sessions_a_year),
             detectable_information_ratio=self._shown(days) * math.sqrt(sessions_a_year / days),
             more_sessions=more_sessions,
+            detectable_annual_difference=self._shown(days)
+            * deviation
+            * sessions_a_year
+            / math.sqrt(days),
         )
 
     def _shown(self, days: int) -> float:
-        return self.critical_value(days) + float(ndtri(POWER))
+        return self.critical_value(days) + float(scipy.special.ndtri(POWER))
 
 
 def annual_interval(d: Floats, sessions_a_year: int) -> tuple[float, float, float]:
     """A year's worth of the mean daily difference, and the ends of its 95% interval."""
     annual = float(d.mean()) * sessions_a_year
-    margin = float(stdtrit(len(d) - 1, 0.975) * d.std(ddof=1)) / math.sqrt(len(d)) * sessions_a_year
+    margin = (
+        float(scipy.special.stdtrit(len(d) - 1, 0.975) * d.std(ddof=1))
+        / math.sqrt(len(d))
+        * sessions_a_year
+    )
     return annual, annual - margin, annual + margin
 
 
@@ -82,7 +92,7 @@ def differences(primary: Measure, gate: Gate, pairs: Sequence[Pair]) -> Floats:
     if gate.adjust_for_market:
         markets = [market for pair in pairs if (market := pair.market) is not None]
         if len(markets) < len(pairs):
-            raise RainierError(
+            raise MissingDataError(
                 f"gate.adjust_for_market needs the prices of {pairs[0].champion.corpus.benchmark} "
                 "over the whole window. Ingest them."
             )
@@ -118,7 +128,7 @@ class FinalistTest:
         return p_value
 
     def _critical_value(self, days: int) -> float:
-        return -float(stdtrit(days - 1, self.level))
+        return -float(scipy.special.stdtrit(days - 1, self.level))
 
 
 class PooledTest:

@@ -5,6 +5,18 @@ from typing import Literal
 
 SEED = 0
 Decision = Literal["promote", "reject", "inconclusive"]
+Cause = Literal[
+    "passed",
+    "failed",  # It is behind the champion, or breaches a guardrail.
+    "shown_worse",  # By the shadow's test.
+    "not_enough_evidence",
+    "nothing_to_test",
+    "not_finalist",
+    "no_holdout",
+    "interrupted",  # A halt or a budget kept one side from trading.
+    "suspect_moves",
+    "priced_picks",  # Some picks have no price.
+]
 TestName = Literal["paired_t", "bootstrap", "sign_flip", "anytime"]
 
 
@@ -29,6 +41,7 @@ class Edge:
     detectable_information_ratio: float
     # About how many more sessions this information ratio would need. None if it is not above 0.
     more_sessions: int | None
+    detectable_annual_difference: float | None = None  # The same smallest edge, as a gain a year.
 
 
 @dataclass(frozen=True)
@@ -46,15 +59,18 @@ class Verdict:
     edge: Edge | None = None
     depends_on: tuple[str, ...] = ()  # The suspect moves that keep it from being decided.
     to_do: tuple[str, ...] = ()  # How to settle those, or picks that have no price.
+    cause: Cause | None = None  # The reason, for programs. Earlier releases stored none.
 
     @property
     def with_steps(self) -> str:
         return "\n  ".join([self.reason, *self.to_do])
 
-    def withheld(self, condition: str, reason: str) -> "Verdict":
+    def withheld(self, cause: Cause, reason: str) -> "Verdict":
         """Inconclusive for a fault in the data, whatever the figures say."""
-        conditions = (*self.conditions, Condition(condition, False, None, None, reason))
-        return replace(self, verdict="inconclusive", reason=reason, conditions=conditions)
+        conditions = (*self.conditions, Condition(cause, False, None, None, reason))
+        return replace(
+            self, verdict="inconclusive", reason=reason, conditions=conditions, cause=cause
+        )
 
     @property
     def standing(self) -> tuple[bool, int, float]:

@@ -27,11 +27,19 @@ def regression_watches(workspace: Workspace) -> list[Experiment]:
             with suppress(RainierError):
                 champion = load_champion(workspace, name)
                 if champion.candidate.hash == promotions[name]["settings_hash"]:
-                    watches.append(watch_after(promotions[name], champion))
+                    watches.append(_watch_after(promotions[name], champion))
     return watches
 
 
-def watch_after(promotion: Row, champion: Champion) -> Experiment:
+def find_watch(workspace: Workspace, watch_id: str, champion: Champion) -> Experiment | None:
+    """The watch of this id on this champion, which may have ended since."""
+    for row in find_rows(workspace.store, kind="promotion", settings_hash=champion.candidate.hash):
+        if row["detail"]["watch"] and row["detail"]["watch"]["id"] == watch_id:
+            return _watch_after(row, champion)
+    return None
+
+
+def _watch_after(promotion: Row, champion: Champion) -> Experiment:
     document = Document(f"the watch on {champion.name}", promotion["detail"]["watch"])
     former = parse_champion(champion.name, Document(document.name, promotion["detail"]["former"]))
     spec, challengers = document.parse(Spec), (replace(former.candidate, id=FORMER_ID),)

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +13,13 @@ from rainier_ab.candidates.overrides import differences
 from rainier_ab.candidates.protocol import CHAMPION_ID, Candidate
 from rainier_ab.digests import digest, digest_bytes
 from rainier_ab.documents import Document, parse_document
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    InvalidOptionError,
+    NotFoundError,
+    RainierError,
+    RefusedError,
+    StoreError,
+)
 from rainier_ab.experiments.catalog import find_spec, load_experiment, readable_specs, require_open
 from rainier_ab.experiments.champion import (
     DEFAULT_CHAMPION,
@@ -30,8 +36,11 @@ from rainier_ab.experiments.registry import (
     experiment_columns,
     find_rows,
 )
+from rainier_ab.experiments.run_card import read_card
 from rainier_ab.experiments.watches import watch_spec
-from rainier_ab.promotion.eligibility import Eligibility, promotion_eligibility
+from rainier_ab.promotion.eligibility import Eligibility, NotEligibleError, promotion_eligibility
+from rainier_ab.results import Result
+from rainier_ab.scoring.scorecard import Benchmark
 from rainier_ab.store.log import as_json
 from rainier_ab.workspace import Workspace
 
@@ -40,18 +49,52 @@ _FROM_VERDICT = ("stage", "window", "corpus_hash", "evaluator_sha", "run_id", "v
 
 
 @dataclass(frozen=True)
-class ChampionChange:
-    """A change of champion, for the operator to look at before it is made."""
+class ChampionChange(Result):
+    """A promotion or a rollback, for the operator to look at before it is applied."""
 
     before: Champion
     after: Champion
-    row: Row
+    row: Row  # For the registry.
     restarts: list[str]  # The active experiments that go on against the new champion.
-    other_files: dict[Path, bytes]
+    other_files: dict[Path, bytes] = field(default_factory=dict)
+    eligibility: Eligibility | None = None  # A promotion's evidence.
+    benchmark: Benchmark | None = None  # Held over the days of that evidence.
 
-    @property
-    def changes(self) -> Changes:
-        return differences(self.before.candidate.settings, self.after.candidate.settings)
+    def summary(self) -> str:
+        """The file, and its old and new version."""
+        return f"{self.before.summary()} -> {self.after.header.version}"
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each setting that changes."""
+        changes = differences(self.before.candidate.settings, self.after.candidate.settings)
+        return [{"setting": name, "old": old, "new": new} for name, (old, new) in changes.items()]
+
+    def _json_value(self) -> object:
+        verdict = self.eligibility and self.eligibility.verdict
+        versions = {"before": self.before.content, "after": self.after.content}
+        return versions | {"changes": self.rows(), "restarts": self.restarts, "verdict": verdict}
+
+    def apply(self, workspace: Workspace) -> Champion:
+        """Write the history, the new champion and the registry row, all or nothing."""
+        before, store = self.before, workspace.store
+        with store.transaction() as transaction:
+            _require_whole_record(workspace)
+            if load_champion(workspace, before.name) != before:
+                raise RefusedError(
+                    f"{before.name} changed while you were deciding. Run this again."
+                )
+            path = workspace.champions / before.name
+            content = path.read_bytes()
+            kept = _history_folder(workspace, before.name) / f"v{before.header.version}.yaml"
+            if kept.exists() and kept.read_bytes() != content:
+                kept = kept.with_stem(f"{kept.stem}-{digest_bytes([content])}")
+            transaction.write_file(kept, content)
+            transaction.write_file(path, self.after.to_yaml())
+            for other, text in self.other_files.items():
+                transaction.write_file(other, text)
+            row_id = digest(as_json(self.row), transaction.revision)
+            append_rows(store, transaction, [self.row | {"row_id": row_id}])
+        return self.after
 
 
 def earlier_versions(workspace: Workspace, champion: Champion) -> list[Champion]:
@@ -72,7 +115,7 @@ def version_history(workspace: Workspace, name: str) -> list[tuple[Champion, Cha
     ][::-1]
 
 
-def propose_succession(
+def _propose_change(
     workspace: Workspace, before: Champion, successor: Candidate, note: str, row: Row
 ) -> ChampionChange:
     _require_whole_record(workspace)
@@ -104,7 +147,7 @@ def propose_succession(
         and header.champion in (before.name, Path(before.name).stem)
         and header.id != row.get("experiment_id")
     ]
-    return ChampionChange(before, after, row, restarts, {})
+    return ChampionChange(before, after, row, restarts)
 
 
 def propose_rollback(
@@ -113,42 +156,24 @@ def propose_rollback(
     """A new version with the settings of an earlier one: by default, the champion's parent."""
     changed = [it for it in champion_names(workspace) if _history_folder(workspace, it).is_dir()]
     if name is None and len(changed) > 1:
-        raise RainierError(f"Say which champion goes back: --champion {' or '.join(changed)}.")
+        raise InvalidOptionError(
+            f"Say which champion goes back: --champion {' or '.join(changed)}."
+        )
     champion = load_champion(workspace, name or next(iter(changed), DEFAULT_CHAMPION))
     earlier = {each.header.version: each for each in earlier_versions(workspace, champion)}
     version = champion.header.parent if version is None else version
     if not earlier:
-        raise RainierError(f"{champion.name} has no history to go back to.")
+        raise NotFoundError(f"{champion.name} has no history to go back to.")
     if version not in earlier:
-        raise RainierError(
+        raise NotFoundError(
             f"Choose one of the earlier versions of {champion.name} with --to: {sorted(earlier)}. "
             "`rainier-ab show versions` describes them."
         )
     if earlier[version].candidate.settings == champion.candidate.settings:
-        raise RainierError(f"Version {version} has the settings that {champion.name} has now.")
+        raise RefusedError(f"Version {version} has the settings that {champion.name} has now.")
     row = {"kind": "rollback", "detail": {"restored_version": version}}
     note = f"Rolled back to the settings of version {version}."
-    return propose_succession(workspace, champion, earlier[version].candidate, note, row)
-
-
-def carry_out(workspace: Workspace, succession: ChampionChange) -> None:
-    """Write the history, the new champion and the registry row, all or nothing."""
-    before, store = succession.before, workspace.store
-    with store.transaction() as transaction:
-        _require_whole_record(workspace)
-        if load_champion(workspace, before.name) != before:
-            raise RainierError(f"{before.name} changed while you were deciding. Run this again.")
-        path = workspace.champions / before.name
-        content = path.read_bytes()
-        kept = _history_folder(workspace, before.name) / f"v{before.header.version}.yaml"
-        if kept.exists() and kept.read_bytes() != content:
-            kept = kept.with_stem(f"{kept.stem}-{digest_bytes([content])}")
-        transaction.write_file(kept, content)
-        transaction.write_file(path, succession.after.to_yaml())
-        for other, text in succession.other_files.items():
-            transaction.write_file(other, text)
-        row_id = digest(as_json(succession.row), transaction.revision)
-        append_rows(store, transaction, [succession.row | {"row_id": row_id}])
+    return _propose_change(workspace, champion, earlier[version].candidate, note, row)
 
 
 def _require_whole_record(workspace: Workspace) -> None:
@@ -157,7 +182,7 @@ def _require_whole_record(workspace: Workspace) -> None:
         try:
             workspace.store.check(table)
         except RainierError as error:
-            raise RainierError(
+            raise StoreError(
                 f"The champion cannot be changed while the {table.name} is not whole. {error}"
             ) from None
 
@@ -168,40 +193,47 @@ def _history_folder(workspace: Workspace, name: str) -> Path:
 
 def propose_promotion(
     workspace: Workspace, spec: str | Path, challenger_id: str, forced_because: str | None = None
-) -> tuple[ChampionChange, Eligibility]:
+) -> ChampionChange:
     """The change that promoting a challenger would make. It also retires the experiment."""
     experiment = load_experiment(workspace, spec)
     require_open(experiment)
     challenger = experiment.candidate(challenger_id)
     if challenger is experiment.champion.candidate:
-        raise RainierError("That is the champion already. Name one of the challengers.")
+        raise InvalidOptionError("That is the champion already. Name one of the challengers.")
     if forced_because is not None and not forced_because.strip():
-        raise RainierError("A forced promotion needs a reason, which is recorded.")
-    standing = promotion_eligibility(workspace, experiment, challenger)
-    if standing.obstacle and forced_because is None:
-        raise RainierError(f"{standing.obstacle} To promote it regardless: --force --reason TEXT.")
+        raise InvalidOptionError("A forced promotion needs a reason, which is recorded.")
+    eligibility = promotion_eligibility(workspace, experiment, challenger)
+    if eligibility.obstacle and forced_because is None:
+        raise NotEligibleError(eligibility)
 
     how = "Promoted" if forced_because is None else f"Forced ({forced_because}):"
     detail = {
         "forced": forced_because is not None,
         "reason": forced_because,
-        "overruled": standing.obstacle,
-        "verdict_row": standing.row and standing.row["row_id"],
+        "overruled": eligibility.obstacle,
+        "verdict_row": eligibility.row and eligibility.row["row_id"],
         "watch": watch_spec(workspace, experiment),
     }
     row = experiment_columns(experiment) | {
-        name: (standing.row or {}).get(name) for name in _FROM_VERDICT
+        name: (eligibility.row or {}).get(name) for name in _FROM_VERDICT
     }
     row |= {"kind": "promotion", "candidate_id": challenger.id, "detail": detail}
     row |= {"candidate_key": experiment.key(challenger)}
-    if standing.row:
-        same = {name: standing.row[name] for name in ("candidate_key", "stage", "corpus_hash")}
+    if eligibility.row:
+        same = {name: eligibility.row[name] for name in ("candidate_key", "stage", "corpus_hash")}
         scores = find_rows(workspace.store, ["score"], kind="score", **same)
         row["score"] = scores[-1]["score"] if scores else None
     note = f"{how} {challenger.id} of {experiment.id}."
-    succession = propose_succession(workspace, experiment.champion, challenger, note, row)
+    change = _propose_change(workspace, experiment.champion, challenger, note, row)
     path = find_spec(workspace, spec)
-    return replace(succession, other_files={path: _retired(path, experiment.document)}), standing
+    return replace(
+        change,
+        other_files={path: _retired(path, experiment.document)},
+        eligibility=eligibility,
+        benchmark=read_card(workspace, judged["run_id"]).benchmark
+        if (judged := eligibility.row)
+        else None,
+    )
 
 
 def _retired(path: Path, document: Document) -> bytes:

@@ -1,37 +1,49 @@
-"""Whether the registry holds a verdict that still justifies promoting a challenger."""
+"""Whether a challenger may be promoted: it needs a `promote` verdict that still holds."""
 
 from dataclasses import dataclass
 from datetime import date
+from typing import Literal
 
 from pydantic import TypeAdapter
 
 from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.errors import RefusedError
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.registry import Row, find_rows
-from rainier_ab.experiments.run_card import market_settings, read_card
-from rainier_ab.experiments.scoring_version import evaluator_sha
+from rainier_ab.experiments.run_card import is_current, read_card
 from rainier_ab.experiments.verdict import Verdict
 from rainier_ab.forward.attempts import Attempt
 from rainier_ab.forward.decisions import paper_scope
-from rainier_ab.market.changes import changes_since
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
+Cause = Literal["no_verdict", "not_won", "rejected_by_shadow", "other_rules", "stale"]
 _ROUTES = ("holdout", "shadow")
 _VERDICT = TypeAdapter(Verdict)
 
 
 @dataclass(frozen=True)
 class Eligibility:
-    """The verdict that speaks for a challenger, and why it does not allow a promotion, if so."""
+    """The registry row of a challenger's deciding verdict, and what blocks its promotion."""
 
     row: Row | None
-    obstacle: str | None
+    cause: Cause | None = None  # With none, it may be promoted.
+    obstacle: str | None = None
 
     @property
     def verdict(self) -> Verdict | None:
         return verdict_of(self.row) if self.row else None
+
+
+class NotEligibleError(RefusedError):
+    """A promotion was refused. `cause` is that of its `Eligibility`."""
+
+    def __init__(self, eligibility: Eligibility) -> None:
+        super().__init__(
+            f"{eligibility.obstacle}\nTo promote it regardless: --force --reason TEXT."
+        )
+        self.cause = eligibility.cause
 
 
 def verdict_of(row: Row) -> Verdict:
@@ -58,7 +70,7 @@ def waiting_verdicts(store: Store, experiment: Experiment) -> list[str]:
 def promotion_eligibility(
     workspace: Workspace, experiment: Experiment, challenger: Candidate
 ) -> Eligibility:
-    """On each route, the most recent days speak, whichever experiment they were judged in."""
+    """From its latest verdicts on a holdout and on a shadow, whichever experiment gave them."""
     rows = _verdict_rows(workspace.store, experiment, settings_hash=challenger.hash)
     # One that was not the finalist has a verdict, but was never tested.
     rows = [row for row in rows if verdict_of(row).test] or rows
@@ -70,6 +82,7 @@ def promotion_eligibility(
     if not routes:
         return Eligibility(
             None,
+            "no_verdict",
             f"{challenger.id} has no verdict against the current champion. Run "
             f"`rainier-ab judge {experiment.id}`, or let its paper shadow run.",
         )
@@ -78,7 +91,9 @@ def promotion_eligibility(
     # A restart undoes no rejection: only a later shadow that passes does.
     if rejections and routes["shadow"].obstacle:
         said = f"Its shadow of {rejections[-1]['window']} rejected it."
-        return Eligibility(rejections[-1], f"{said} {verdict_of(rejections[-1]).reason}")
+        return Eligibility(
+            rejections[-1], "rejected_by_shadow", f"{said} {verdict_of(rejections[-1]).reason}"
+        )
     return min(routes.values(), key=lambda route: route.obstacle is not None)
 
 
@@ -96,34 +111,29 @@ def _route(workspace: Workspace, experiment: Experiment, rows: list[Row]) -> Eli
     rules, then = experiment.scoring_rules | experiment.bar_rules, rows[-1]["detail"]["rules"]
     if not (alike := [row for row in rows if row["detail"]["rules"] == rules]):
         changed = ", and ".join(f"{n} was {then[n]}" for n in then if then[n] != rules.get(n))
-        return Eligibility(rows[-1], f"The verdict was reached under other rules: {changed}.")
+        return Eligibility(
+            rows[-1], "other_rules", f"The verdict was reached under other rules: {changed}."
+        )
     again = f"Run `rainier-ab judge {experiment.id}` again: it is the same look."
     if rows[-1]["stage"] == "shadow":
         again = "Bring the shadow up to date."
     row = next((row for row in reversed(alike) if _is_current(workspace, experiment, row)), None)
     if row is None:
         return Eligibility(
-            rows[-1], f"The data or the scoring rules were revised after the verdict. {again}"
+            rows[-1],
+            "stale",
+            f"The data or the scoring rules were revised after the verdict. {again}",
         )
     verdict = verdict_of(row)
     if verdict.verdict != "promote":
         said = f"The verdict on the latest days, {row['window']}, is {verdict.verdict}."
-        return Eligibility(row, f"{said} {verdict.with_steps}")
-    return Eligibility(row, None)
+        return Eligibility(row, "not_won", f"{said} {verdict.with_steps}")
+    return Eligibility(row)
 
 
 def _is_current(workspace: Workspace, experiment: Experiment, row: Row) -> bool:
-    if row["evaluator_sha"] != evaluator_sha(experiment):
-        return False
-    # A corpus holds nothing after its window, so only rows dated up to its end can change it.
-    card, scope = read_card(workspace, row["run_id"]), experiment.scope
-    changes = changes_since(workspace.store, card.data_revision)
-    is_untouched = changes is None or changes.days.first > _last_day(row)
-    if is_untouched and card.workspace == market_settings(workspace):
-        return True
+    scope = None
     if row["stage"] == "shadow":
         scope = paper_scope(workspace.store, experiment, Window.parse(row["window"]))
-    return all(
-        workspace.corpus(Window.parse(window), scope).hash == corpus_hash
-        for window, corpus_hash in row["detail"]["corpora"].items()
-    )
+    card = read_card(workspace, row["run_id"])
+    return is_current(workspace, experiment, card, row["detail"]["corpora"], scope)

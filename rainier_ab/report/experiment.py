@@ -8,11 +8,10 @@ from statistics import fmean
 import plotly.graph_objects as go
 
 from rainier_ab.candidates.overrides import differences
-from rainier_ab.experiments.catalog import load_experiment, retired_id
-from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.run_card import RunCard
 from rainier_ab.experiments.significance_tests import annual_interval
 from rainier_ab.experiments.significance_tests import differences as daily_differences
+from rainier_ab.progress import announce
 from rainier_ab.promotion.champion_change import version_history
 from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import (
@@ -27,7 +26,14 @@ from rainier_ab.report.plots import (
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.pairs import Pair
 from rainier_ab.scoring.scorecard import Benchmark, Scorecard
-from rainier_ab.services.report_data import ReportData, Run, current_dossier, past_dossier
+from rainier_ab.services import experiments
+from rainier_ab.services.report_data import (
+    NotRunError,
+    RecordedRun,
+    ReportData,
+    experiment_report,
+)
+from rainier_ab.services.requests import service
 from rainier_ab.workspace import Workspace
 
 MOST_LISTED = 8
@@ -92,27 +98,35 @@ def report_path(workspace: Workspace, experiment_id: str) -> Path:
     return workspace.root / "reports" / f"{experiment_id}.html"
 
 
-def write_report(workspace: Workspace, experiment: Experiment | str | Path) -> Path:
-    """Score train if need be, and write the report. This never opens a holdout."""
-    if not isinstance(experiment, Experiment):
-        if retired := retired_id(workspace, experiment):
-            return _write(workspace, past_dossier(workspace, retired))
-        experiment = load_experiment(workspace, experiment)
-    return _write(workspace, current_dossier(workspace, experiment))
+@service
+def write_report(workspace: Workspace, spec: str | Path) -> Path:
+    """Write the HTML report of an experiment's recorded results, and give its path.
+
+    An experiment that has never been run is run first. This opens no holdout.
+    """
+    try:
+        data = experiment_report(workspace, spec)
+    except NotRunError:
+        announce("It has no results yet, so it is run on train first.")
+        experiments.run(workspace, spec)
+        data = experiment_report(workspace, spec)
+    return write_experiment_page(workspace, data)
 
 
-def _write(workspace: Workspace, dossier: ReportData) -> Path:
-    experiment = dossier.plan.experiment
-    stages = [_stage(dossier, run) for run in (dossier.holdout, dossier.train) if run]
+def write_experiment_page(workspace: Workspace, data: ReportData) -> Path:
+    """Write reports/EXPERIMENT_ID.html, and give its path."""
+    experiment = data.plan.experiment
+    stages = [_stage(data, run) for run in (data.holdout, data.train) if run]
     champion, primary = experiment.champion.candidate, experiment.objective.primary.name
     shown = {card.candidate_id for stage in stages for card in stage.ranked}
     train = stages[-1]
     return write_page(
         report_path(workspace, experiment.id),
         "experiment.html",
-        dossier=dossier,
+        data=data,
         experiment=experiment,
         primary=primary,
+        at_equal_volatility=experiment.objective.primary.per_volatility,
         stages=stages,
         changes={
             each.id: differences(champion.settings, each.settings)
@@ -132,20 +146,20 @@ def _write(workspace: Workspace, dossier: ReportData) -> Path:
     )
 
 
-def _stage(dossier: ReportData, run: Run) -> _Stage:
-    experiment, card = dossier.plan.experiment, run.card
-    pair = run.evaluator.pair(experiment.candidate(dossier.leader))
+def _stage(data: ReportData, run: RecordedRun) -> _Stage:
+    experiment, card = data.plan.experiment, run.card
+    pair = run.evaluator.pair(experiment.candidate(data.leader))
     d = daily_differences(experiment.objective.primary, experiment.spec.gate, [pair])
     champion, *challengers = card.scorecards
     challengers.sort(
         key=lambda each: (
-            each.candidate_id != dossier.leader,
+            each.candidate_id != data.leader,
             -experiment.objective.merit(each.rewards),
         )
     )
     lines = [
         Line("champion", CHAMPION, pair.champion.equity),
-        Line(dossier.leader, CHALLENGER, pair.challenger.equity),
+        Line(data.leader, CHALLENGER, pair.challenger.equity),
     ]
     return _Stage(
         card=card,

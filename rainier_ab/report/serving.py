@@ -7,7 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Lock, Thread
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    NotFoundError,
+    RainierError,
+)
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.workspace import open_workspace
 
@@ -48,10 +51,12 @@ def serving_reports(root: Path, port: int) -> Iterator[int]:
 
 
 def _report(root: Path, experiment_id: str) -> bytes:
-    from rainier_ab.report.experiment import write_report
+    from rainier_ab.report.experiment import write_experiment_page
+    from rainier_ab.services.report_data import experiment_report
 
     workspace = open_workspace(root)
-    # Writing a report scores train, and a mere link must not spend a draft.
+    # An id, and never a path that the request chose.
     if not find_rows(workspace.store, ["row_id"], experiment_id=experiment_id, stage="train"):
-        raise RainierError(f"{experiment_id} has not been run on train")
-    return write_report(workspace, experiment_id).read_bytes()
+        raise NotFoundError(f"{experiment_id} has not been run on train")
+    data = experiment_report(workspace, experiment_id)
+    return write_experiment_page(workspace, data).read_bytes()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from rainier_ab.scoring.rewards import Measure, advantage
+from rainier_ab.scoring.rewards import Measure, advantage, merit
 
 DEFAULT_SLACK = 0.10
 Scores = Mapping[str, float | None]
@@ -65,5 +65,4 @@ class Objective:
 
     def merit(self, scores: Scores) -> float:
         """The primary reward, signed so that more is better. An undefined one is worst."""
-        value = scores[self.primary.name]
-        return float("-inf") if value is None else advantage(self.primary, value, 0.0)
+        return merit(self.primary, scores)

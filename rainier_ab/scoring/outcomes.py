@@ -9,6 +9,7 @@ import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.market.corpus import Corpus, Regime
+from rainier_ab.results import Result
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.scorecard import CutOrders
 from rainier_ab.scoring.windows import Span
@@ -43,7 +44,7 @@ class Holds(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcomes:
+class Outcomes(Result):
     """`equity.returns[i]` runs from the close of session `span.first + i` to the next close."""
 
     corpus: Corpus
@@ -78,6 +79,14 @@ class Outcomes:
             trades,
             interrupted=self.interrupted,
         )
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each day: its return, and the equity after it, from a start at 1."""
+        days = self.return_dates, self.equity.returns.tolist(), self.equity.curve[1:].tolist()
+        return [{"date": d, "return": r, "equity": e} for d, r, e in zip(*days, strict=True)]
+
+    def _json_value(self) -> object:
+        return self.rows()
 
     @property
     def return_dates(self) -> list[date]:

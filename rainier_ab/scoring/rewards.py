@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from rainier_ab.errors import (
+    InvalidOptionError,
     NotFoundError,
-    RainierError,
+    PluginError,
     unknown,
 )
 
@@ -42,12 +43,12 @@ class Reward:
 
     def __call__(self, outcomes: "Outcomes") -> float | None:
         if (given := getattr(outcomes, self.input_type)) is None:
-            raise RainierError(f"reward {self.name!r} needs {self.input_type}, and got none.")
+            raise InvalidOptionError(f"reward {self.name!r} needs {self.input_type}, and got none.")
         try:
             value = self.function(given)
             return float(value) if value is not None and math.isfinite(value) else None
         except Exception as error:
-            raise RainierError(
+            raise PluginError(
                 f"reward {self.name!r} in {source_of(self.function)} failed: {error!r}. It must "
                 "return a number, or None where it is undefined (a regime may have no days)."
             ) from error
@@ -89,6 +90,12 @@ def advantage(reward: Measure, value: float, other: float) -> float:
     return value - other if reward.direction == "higher" else other - value
 
 
+def merit(reward: Measure, scores: Mapping[str, float | None]) -> float:
+    """Its value in `scores`, signed so that more is better. An undefined one is worst."""
+    value = scores[reward.name]
+    return -math.inf if value is None else advantage(reward, value, 0.0)
+
+
 def rests_on_holds(reward: Measure) -> bool:
     return any(part.input_type != "equity" for part in reward.parts)
 
@@ -110,19 +117,19 @@ def register(
     `per_volatility`, and can pool them. Without it the bar bootstraps the reward itself.
     """
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
-        raise RainierError(f"reward name {name!r} must be letters, digits and underscores.")
+        raise PluginError(f"reward name {name!r} must be letters, digits and underscores.")
     for what, value, choices in [
         ("input_type", input_type, InputType),
         ("role", role, Role),
         ("direction", direction, Direction),
     ]:
         if value not in get_args(choices):
-            raise RainierError(f"reward {name!r}: {unknown(what, value, get_args(choices))}")
+            raise PluginError(f"reward {name!r}: {unknown(what, value, get_args(choices))}")
 
     def decorate(function: Function) -> Function:
         # Running a notebook cell or a plugin again replaces its own rewards, and no one else's.
         if (taken := _registry().get(name)) and taken.function.__module__ != function.__module__:
-            raise RainierError(
+            raise PluginError(
                 f"reward {name!r} is already registered by {taken.function.__module__}. "
                 "Choose another name."
             )
@@ -142,12 +149,12 @@ def find_reward(name: str, supplied: Collection[InputType] = get_args(InputType)
     """A reward, or a ratio `a/b`, for a candidate that supplies the given input types."""
     names = [part.strip() for part in name.split("/")]
     if len(names) > 2:
-        raise RainierError(f"{name!r} has more than one '/'. A ratio is of two rewards.")
+        raise InvalidOptionError(f"{name!r} has more than one '/'. A ratio is of two rewards.")
     for part in names:
         if part not in _registry():
             raise NotFoundError(unknown("reward", part, _registry()))
         if (needed := _registry()[part].input_type) not in supplied:
-            raise RainierError(
+            raise InvalidOptionError(
                 f"reward {part!r} needs the input type '{needed}', and this kind of candidate "
                 f"supplies only {' and '.join(sorted(supplied))}. Choose another reward."
             )

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, stdtr
+import scipy  # It loads `special` on first use, which a run on train never makes.
 
 from rainier_ab.arrays import Floats
 from rainier_ab.scoring.pairs import Pair
@@ -25,7 +25,7 @@ def paired_t(d: Floats) -> float:
     if len(d) < 2 or not d.any():
         return 1.0
     with np.errstate(divide="ignore"):
-        return float(stdtr(len(d) - 1, -d.mean() / d.std(ddof=1) * math.sqrt(len(d))))
+        return float(scipy.special.stdtr(len(d) - 1, -d.mean() / d.std(ddof=1) * math.sqrt(len(d))))
 
 
 class SignFlips:
@@ -72,7 +72,9 @@ def e_values(d: Floats, sigma: float) -> Floats:
     prior = PRIOR_DAYS * sigma**2
     total, spread = np.cumsum(d), np.cumsum(d * d) + prior
     log_e = np.log(2 * np.sqrt(prior / spread)) + total**2 / (2 * spread)
-    values: Floats = np.exp(np.minimum(log_e + log_ndtr(total / np.sqrt(spread)), 700))
+    values: Floats = np.exp(
+        np.minimum(log_e + scipy.special.log_ndtr(total / np.sqrt(spread)), 700)
+    )
     return values
 
 

@@ -9,9 +9,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from rainier_ab.candidates.overrides import flatten
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    NotFoundError,
+)
 from rainier_ab.experiments.evaluator import Evaluator
-from rainier_ab.experiments.judge import Judgement, holdout_evaluator, weigh
+from rainier_ab.experiments.judge import Judgement, holdout_evaluator, judge_look
 from rainier_ab.experiments.plan import Period, Plan
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.experiments.run import deflate
@@ -25,16 +27,23 @@ from rainier_ab.experiments.run_card import (
 from rainier_ab.experiments.scoring_version import SCORING_VERSION, changes_after
 from rainier_ab.forward.shadow import Cohort, PaperEvaluator, shadow_verdicts
 from rainier_ab.market.tables import SOURCES
+from rainier_ab.results import Result
 from rainier_ab.scoring.scorecard import Scorecard
+from rainier_ab.services.requests import service
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 RELATIVE_TOLERANCE = 1e-9
 MOST_DIFFERENCES = 20
+# Wording may change freely, the scoring version is reported apart, and the last bits of a sum may
+# differ between machines.
+_NO_FIGURE = re.compile(r"\.(reason|text|to_do|notes|evaluator_sha|returns_hash)(\.\d+)?$")
 
 
 @dataclass(frozen=True)
-class Replayed:
+class Replayed(Result):
+    """Whether a past run gave the same figures again. `notes` say what has changed since."""
+
     run_id: str
     matches: bool
     corpus_hash: str
@@ -44,7 +53,17 @@ class Replayed:
     data_revision: int
     sources: list[str]  # What had been ingested by then, of days up to the window's last.
 
+    def summary(self) -> str:
+        """Whether it matches."""
+        outcome = "matches" if self.matches else "DOES NOT MATCH"
+        return f"Run {self.run_id} {outcome}, on corpus {self.corpus_hash}."
 
+    def rows(self) -> list[dict[str, object]]:
+        """One row, with each list joined into text."""
+        return [{k: "; ".join(v) if isinstance(v, list) else v for k, v in vars(self).items()}]
+
+
+@service
 def replay_run(workspace: Workspace, run_id: str) -> Replayed:
     """Compute a run again from its card and the data as it stood then. Nothing is recorded.
 
@@ -52,7 +71,7 @@ def replay_run(workspace: Workspace, run_id: str) -> Replayed:
     """
     rows = find_rows(workspace.store, ["run_id"], row_id=run_id)
     if rows and not rows[0]["run_id"]:
-        raise RainierError(f"Row {run_id} came from no run of an experiment, so it has no replay.")
+        raise NotFoundError(f"Row {run_id} came from no run of an experiment, so it has no replay.")
     card = read_card(workspace, rows[0]["run_id"] if rows else run_id)
     workspace = replace(workspace, settings=workspace.settings.model_copy(update=card.workspace))
     plan = plan_of_card(workspace, card)
@@ -122,7 +141,7 @@ def _recompute(
         train = Evaluator.open(workspace, plan, plan.train, revision)
         train.shown_before(read_card(workspace, (card.judgement or {})["train_run"]))
         holdout = holdout_evaluator(train, look.window)
-        return holdout.score(look.tested(plan.experiment)), weigh(look, train, holdout)
+        return holdout.score(look.tested(plan.experiment)), judge_look(look, train, holdout)
     by_id = {each.id: each for each in plan.experiment.challengers}
     challengers = [by_id[each.candidate_id] for each in card.scorecards[1:]]
     if card.stage == "train":
@@ -138,11 +157,7 @@ def _recompute(
 def _figures(cards: list[Scorecard], judgement: object) -> dict[str, Any]:
     nested = {"": {card.candidate_id: card for card in cards}, "judgement": judgement}
     figures = flatten(_keyed(to_jsonable_python(nested)))
-    # The code's identity is reported apart, and the last bits of a sum may differ between machines.
-    ignored = ("evaluator_sha", "returns_hash")
-    return {
-        name.lstrip("."): value for name, value in figures.items() if not name.endswith(ignored)
-    }
+    return {name.lstrip("."): it for name, it in figures.items() if not _NO_FIGURE.search(name)}
 
 
 def _keyed(value: Any) -> Any:

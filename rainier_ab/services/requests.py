@@ -68,7 +68,7 @@ def service(function: Callable[Request, Answer]) -> Callable[Request, Answer]:
 def as_frame(function: Callable[Request, Result]) -> "Callable[Request, pd.DataFrame]":
     """The same service for Python's callers who get a data frame, and Python's warnings."""
 
-    @wraps(function, assigned=("__doc__",))
+    @wraps(function)
     def framed(*args: Request.args, **options: Request.kwargs) -> "pd.DataFrame":
         result = function(*args, **options)
         for warning in getattr(result, "warnings", ()):

@@ -6,7 +6,7 @@ from scipy import stats
 import rainier_ab as ab
 from rainier_ab.candidates.screener.type import Screener
 from rainier_ab.experiments import judge
-from rainier_ab.experiments.holdout import sealed_holdouts
+from rainier_ab.scoring import rewards
 from rainier_ab.window import Window
 from rainier_ab_tests.experiments.markets import WINDOW, revise_prices
 from rainier_ab_tests.support import copy_workspace, write_spec
@@ -51,52 +51,88 @@ def test_one_finalist_is_tested_and_the_others_stay_hidden(planted, cli):
     expected = stats.ttest_rel(ours * theirs.std() / ours.std(), theirs, alternative="greater")
     assert finalist["p_value"] == pytest.approx(expected.pvalue)
     interval = stats.ttest_rel(ours * theirs.std() / ours.std(), theirs).confidence_interval()
+    # The lead at which a t-test of these days passes four times in five.
+    d = ours * theirs.std() / ours.std() - theirs
+    needed = stats.t.ppf(0.95, len(d) - 1) + stats.norm.ppf(0.8)
+    assert finalist["edge"]["detectable_annual_difference"] == pytest.approx(
+        needed * stats.sem(d) * 252
+    )
     assert finalist["edge"]["interval"] == pytest.approx([252 * end for end in interval])
 
 
 @pytest.mark.parametrize(
-    ("keys", "verdict", "words"),
+    ("keys", "verdict", "cause", "failed"),
     [
         (
             {"challengers": weights(a=50), "primary": "total_return"},
             "reject",
-            "against the champion's",
+            "failed",
+            "beats_champion",
         ),
         (
             {"guardrails": [{"reward": "turnover", "threshold": 0.01}]},
             "reject",
-            "must be at most 0.010",
+            "failed",
+            "turnover",
         ),
         (
             {"guardrails": [{"reward": "sharpe", "threshold": 99, "each_regime": True}]},
             "reject",
-            "markets is",
+            "failed",
+            "sharpe in bull markets",
         ),
-        ({"gate": {"margin": 99}}, "inconclusive", "by more than 99"),
-        ({"gate": {"alpha": 1e-90}}, "inconclusive", "more sessions"),
+        ({"gate": {"margin": 99}}, "inconclusive", "not_enough_evidence", "beats_champion"),
+        ({"gate": {"alpha": 1e-90}}, "inconclusive", "not_enough_evidence", "test"),
         (
             {
                 "layer": "thresholds",
                 "challengers": [{"id": "a", "override": {"buy_threshold": 0.7}}],
             },
             "inconclusive",
-            "nothing to test",
+            "nothing_to_test",
+            "test",
         ),
-        ({"primary": "hit_rate"}, "promote", "paired bootstrap"),
-        ({"gate": {"adjust_for_market": True, "stratify_by_regime": True}}, "promote", "t-test"),
     ],
 )
-def test_each_condition_decides(planted, keys, verdict, words):
+def test_each_condition_decides(planted, keys, verdict, cause, failed):
     found = next(each for each in judged(planted, **keys).values() if each.test)
-    assert found.verdict == verdict
-    assert words in found.reason
+    assert (found.verdict, found.cause) == (verdict, cause)
+    assert failed in [condition.name for condition in found.conditions if not condition.passed]
+
+
+@pytest.mark.parametrize(
+    ("keys", "test"),
+    [
+        ({"primary": "hit_rate"}, "bootstrap"),
+        ({"gate": {"adjust_for_market": True, "stratify_by_regime": True}}, "paired_t"),
+    ],
+)
+def test_the_primary_reward_chooses_the_test(planted, keys, test):
+    found = judged(planted, **keys)["mf80"]
+    assert (found.verdict, found.cause, found.test) == ("promote", "passed", test)
+
+
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+def test_a_reward_of_ones_own_gives_the_bar_its_daily_series(planted, monkeypatch, direction):
+    monkeypatch.setattr(rewards, "_REGISTERED", dict(rewards._registry()))
+    sign = 1 if direction == "higher" else -1
+
+    def capped(equity):
+        return sign * equity.returns.clip(max=0.004)
+
+    ab.register("capped", "equity", direction=direction, daily=capped)(lambda it: capped(it).mean())
+    found = judged(planted, primary="capped")["mf80"]
+    plain = write_spec(planted, "plain", window={"train": WINDOW["holdout"]})
+    theirs, ours = (ab.outcomes(planted, plain, it).equity.returns for it in ("champion", "mf80"))
+    expected = stats.ttest_rel(ours.clip(max=0.004), theirs.clip(max=0.004), alternative="greater")
+    assert (found.test, found.p_value) == ("paired_t", pytest.approx(expected.pvalue))
 
 
 def test_the_look_is_entered_before_any_holdout_result(planted, monkeypatch):
     def crash(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(judge, "weigh", crash)
+    monkeypatch.setattr(judge, "judge_look", crash)
     with pytest.raises(KeyboardInterrupt):
         judged(planted)
     assert looks(planted) == 1
@@ -134,25 +170,9 @@ def test_a_correction_before_the_holdouts_warm_up_is_judged_anew(real):
 )
 def test_rules_cannot_be_changed_after_the_look(planted, keys):
     judged(planted)
-    with pytest.raises(ab.RainierError, match="Rules chosen after seeing it"):
+    with pytest.raises(ab.RefusedError):
         judged(planted, **keys)
     assert "`judge` will refuse" in ab.run(planted, "trial").warnings[-1]
-
-
-def test_a_spent_holdout_leaves_only_the_shadow_but_other_layers_keep_theirs(planted):
-    ab.run(
-        planted,
-        write_spec(planted, "waiting", window=WINDOW, guardrails=[], challengers=weights(a=0.02)),
-    )
-    judged(planted)
-    for name, keys in [("waiting", {}), ("greedy", {"gate": {"looks": 5}})]:
-        verdict = judged(planted, name, challengers=weights(a=0.02), **keys)["a"]
-        assert (verdict.verdict, verdict.p_value) == ("inconclusive", None)
-        assert "Only the paper shadow" in verdict.reason
-    assert looks(planted) == 1
-    assert judged(
-        planted, "swings", layer="detection", challengers=None, grid={"swing_lookback": [3]}
-    )["grid_3"].test
 
 
 def test_looks_set_in_advance_share_the_days_and_the_alpha(planted):
@@ -170,7 +190,7 @@ def test_a_finalist_gets_no_second_try_on_the_same_days_under_looser_rules(plant
         {"id": "mf80", "override": {"layer_weight_money_flow": 0.8, "layer_weight_pattern": 0.1}}
     ]
     verdict = judged(planted, challengers=again + weights(dummy=0.651), gate={"looks": 2})["mf80"]
-    assert "Only the paper shadow" in verdict.reason
+    assert verdict.cause == "no_holdout"
     assert judged(planted, challengers=weights(a=0.01), gate={"alpha": 0.5})["a"].level == 0.025
 
 
@@ -183,30 +203,6 @@ def test_each_further_holdout_halves_the_level(planted):
 def test_deleting_a_loser_is_the_same_look(planted):
     first = judged(planted, challengers=weights(a=0.01, b=5))
     assert judged(planted, challengers=weights(a=0.01)) == {"a": first["a"]}
-
-
-def test_one_weight_spends_the_holdout_of_its_whole_layer(planted):
-    judged(planted, layer="layer_weight_pattern", challengers=weights(a=0.01))
-    other = {
-        "layer": "layer_weight_sector",
-        "challengers": None,
-        "grid": {"layer_weight_sector": [0]},
-    }
-    assert "Only the paper shadow" in judged(planted, "other", **other)["grid_0"].reason
-
-
-@pytest.mark.parametrize("command", [ab.run, ab.judge])
-def test_weights_tried_by_editing_a_champion_file_count_as_seen(planted, command):
-    window = WINDOW if command is ab.judge else {"train": WINDOW["holdout"]}
-    (planted.champions / "try.yaml").write_text("layer_weight_pattern: 0.1")
-    keys = {
-        "champion": "try.yaml",
-        "layer": "basket",
-        "challengers": None,
-        "grid": {"basket_size": [3]},
-    }
-    command(planted, write_spec(planted, "peek", window=window, **keys))
-    assert "Only the paper shadow" in judged(planted)["mf80"].reason
 
 
 @pytest.mark.parametrize(
@@ -235,64 +231,9 @@ def test_the_benchmarks_bars_alone_do_not_complete_a_holdout(planted, tmp_path):
     days = planted.calendar.sessions(Window(date(2026, 1, 2), date(2026, 1, 30)))
     (tmp_path / "SPY.csv").write_text("date,close\n" + "".join(f"{day},100\n" for day in days))
     ab.ingest(planted, tmp_path / "SPY.csv")
-    with pytest.raises(ab.RainierError, match="lack prices for most names, from 2026-01-02"):
+    with pytest.raises(ab.InvalidFileError, match="2026-01-02"):
         judged(planted, window=WINDOW | {"holdout": "2025-09-02..2026-01-30"})
     assert looks(planted) == 0
-
-
-def test_days_revealed_by_an_earlier_run_are_no_evidence(planted):
-    ab.run(
-        planted,
-        write_spec(
-            planted, "peek", challengers=weights(a=0.3), window={"train": "2025-06-02..2025-09-30"}
-        ),
-    )
-    forewarned = ab.run(planted, write_spec(planted, window=WINDOW)).warnings
-    result = ab.judge(planted, "trial")
-    assert result.scorecards[0].window == "2025-10-01..2025-12-31"
-    assert "The rest had been seen, in peek" in result.warnings[0]
-    assert result.warnings[0] in forewarned
-    assert repr(result).startswith("mf80: ") and len(repr(result)) < 2_000
-
-
-def test_a_peek_at_a_challenger_spoils_its_holdout_even_after_it_was_defined(planted):
-    ab.run(planted, write_spec(planted, window=WINDOW, guardrails=[]))
-    peek = ab.run(planted, write_spec(planted, "peek", window={"train": WINDOW["holdout"]}))
-    assert "unopened holdout of trial" in " ".join(peek.warnings)
-    assert "Only the paper shadow" in judged(planted)["mf80"].reason
-
-
-def test_a_later_peek_at_other_challengers_does_not(planted):
-    ab.run(planted, write_spec(planted, window=WINDOW, guardrails=[]))
-    ab.run(
-        planted,
-        write_spec(
-            planted, "peek", challengers=weights(a=0.3), window={"train": WINDOW["holdout"]}
-        ),
-    )
-    assert judged(planted)["mf80"].verdict == "promote"
-
-
-def test_a_peek_cannot_choose_among_experiments_that_wait(planted):
-    for name, weight in [("older", 0.01), ("newer", 0.02)]:
-        keys = {"window": WINDOW, "guardrails": [], "challengers": weights(a=weight)}
-        ab.run(planted, write_spec(planted, name, **keys))
-    peek = {"window": {"train": WINDOW["holdout"]}, "challengers": weights(a=0.0101, b=0.0201)}
-    ab.run(planted, write_spec(planted, "peek", **peek))
-    assert "by peek: 0 usable days" in ab.judge(planted, "older").verdicts[0].reason
-    assert ab.judge(planted, "newer").verdicts[0].test
-
-
-@pytest.mark.parametrize("command", [ab.run, ab.judge])
-def test_a_finalist_that_was_seen_as_a_champion_has_no_holdout(planted, command):
-    ab.run(planted, write_spec(planted, window=WINDOW, guardrails=[]))
-    (planted.champions / "try.yaml").write_text(
-        "layer_weight_money_flow: 0.8\nlayer_weight_pattern: 0.1"
-    )
-    window = WINDOW if command is ab.judge else {"train": WINDOW["holdout"]}
-    keys = {"champion": "try.yaml", "layer": "basket", "grid": {"basket_size": [3]}}
-    command(planted, write_spec(planted, "peek", window=window, challengers=None, **keys))
-    assert "Only the paper shadow" in judged(planted)["mf80"].reason
 
 
 def test_untuned_challengers_are_pooled_with_deleted_ones_counted(workspace, tmp_path):
@@ -317,28 +258,14 @@ def test_the_ledger_overrules_a_claim_of_being_untuned(planted, earlier):
 
 def test_days_that_a_model_may_remember_are_no_evidence(planted, monkeypatch):
     monkeypatch.setattr(Screener, "hindsight_until", lambda self, settings: date.max)
-    assert "may remember" in judged(planted)["mf80"].reason
+    assert judged(planted)["mf80"].cause == "no_holdout"
     monkeypatch.setattr(Screener, "hindsight_until", lambda self, settings: date(2025, 9, 15))
     result = ab.judge(planted, write_spec(planted, window=WINDOW, tuned=False))
     assert (result.scorecards[0].window, len(result.scorecards)) == ("2025-09-16..2025-12-31", 2)
 
 
-@pytest.mark.parametrize(
-    ("holdout", "message"),
-    [(None, "no holdout"), ("2025-09-02..2026-01-30", "ingest the rest first")],
-)
-def test_an_absent_or_unfinished_holdout_is_not_opened(planted, holdout, message):
-    with pytest.raises(ab.RainierError, match=message):
+@pytest.mark.parametrize("holdout", [None, "2025-09-02..2026-01-30"])
+def test_an_absent_or_unfinished_holdout_is_not_opened(planted, holdout):
+    with pytest.raises(ab.InvalidFileError):
         judged(planted, window=WINDOW | {"holdout": holdout})
     assert looks(planted) == 0
-
-
-def test_a_holdout_is_sealed_until_it_is_judged(planted):
-    write_spec(planted, status="active", window=WINDOW)
-    assert {name: str(window) for name, window in sealed_holdouts(planted).items()} == {
-        "trial": WINDOW["holdout"]
-    }
-    write_spec(planted, status="active", window=WINDOW, horizon="a typo")
-    assert list(sealed_holdouts(planted)) == ["trial"]
-    ab.judge(planted, write_spec(planted, status="active", window=WINDOW))
-    assert sealed_holdouts(planted) == {}

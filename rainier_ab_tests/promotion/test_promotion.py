@@ -9,7 +9,7 @@ import yaml
 import rainier_ab as ab
 from rainier_ab.experiments.registry import append_rows, find_rows
 from rainier_ab.experiments.watches import regression_watches
-from rainier_ab.promotion.champion_change import carry_out, propose_promotion
+from rainier_ab.promotion.eligibility import NotEligibleError
 from rainier_ab_tests.experiments.markets import WINDOW, revise_prices
 from rainier_ab_tests.support import write_spec
 
@@ -26,6 +26,12 @@ def champion(workspace):
 
 def rows_of(workspace, kind):
     return ab.show(workspace, "registry").query("kind == @kind")
+
+
+def refusal(workspace, spec="trial", challenger="mf80"):
+    with pytest.raises(NotEligibleError) as raised:
+        ab.promote(workspace, spec, challenger)
+    return raised.value.cause
 
 
 def test_promote_shows_the_change_and_asks(won, cli, monkeypatch):
@@ -64,8 +70,9 @@ def test_promote_shows_the_change_and_asks(won, cli, monkeypatch):
 
 
 def test_only_a_promote_verdict_or_force_with_a_reason_promotes(won, cli):
-    assert "is inconclusive" in cli(won, "promote", "trial", "mf35", "--yes").err
-    assert "no verdict" in cli(won, "promote", "layer-weights", "mf40", "--yes").err
+    assert refusal(won, "trial", "mf35") == "not_won"
+    assert refusal(won, "layer-weights", "mf40") == "no_verdict"
+    assert cli(won, "promote", "trial", "mf35", "--yes").status == 1
     assert cli(won, "promote", "trial", "mf35", "--yes", "--force").status == 2
     assert cli(won, "promote", "trial", "mf35", "--yes", "--force", "--reason", " ").status == 1
     assert champion(won)["version"] == 1
@@ -96,35 +103,29 @@ def test_no_champion_changes_while_the_record_is_not_whole(won, cli, table, is_m
 
 
 def test_a_verdict_does_not_outlive_its_champion_or_its_challenger(won):
-    proposal, _ = propose_promotion(won, "trial", "mf80")
+    proposal = ab.propose_promotion(won, "trial", "mf80")
     (won.champions / "champion.yaml").write_text("swing_lookback: 4")
-    with pytest.raises(ab.RainierError, match="no verdict against the current champion"):
-        ab.promote(won, "trial", "mf80")
-    with pytest.raises(ab.RainierError, match="changed while you were deciding"):
-        carry_out(won, proposal)
+    assert refusal(won, "trial") == "no_verdict"
+    with pytest.raises(ab.RefusedError):
+        proposal.apply(won)
 
 
 @pytest.mark.parametrize("day", ["2025-03-03", "2025-10-01"])
 def test_revised_data_needs_judging_again(won, day):
     revise_prices(won, lambda rows: 1.001, day, day)
-    with pytest.raises(ab.RainierError, match="revised after the verdict"):
-        ab.promote(won, "trial", "mf80")
+    assert refusal(won, "trial") == "stale"
     ab.judge(won, "trial")
     assert ab.promote(won, "trial", "mf80").header.version == 2
 
 
 def test_a_verdict_does_not_outlive_its_benchmark(won):
     (won.root / "rainier.yaml").write_text("benchmark: SYN0001")
-    with pytest.raises(ab.RainierError, match="revised after the verdict"):
-        ab.promote(ab.open_workspace(won.root), "trial", "mf80")
+    assert refusal(ab.open_workspace(won.root), "trial") == "stale"
 
 
 def test_a_verdict_does_not_outlive_the_rules_that_it_was_reached_under(won):
     write_spec(won, window=WINDOW, guardrails=[], cost_bps=50, primary="total_return")
-    with pytest.raises(
-        ab.RainierError, match=r"other rules: primary was sharpe, and cost_bps was 5\.0"
-    ):
-        ab.promote(won, "trial", "mf80")
+    assert refusal(won, "trial") == "other_rules"
     ab.run(won, "trial")
     ab.promote(won, "trial", "mf80", forced_because="a hunch")
     assert "pays 5 bps" in ab.write_report(won, "trial").read_text()
@@ -143,11 +144,9 @@ def test_the_latest_days_speak_whatever_is_renamed_or_revised(planted):
     renamed = write_spec(planted, "renamed", window=early, guardrails=[])
     assert "`promote` will refuse" in ab.judge(planted, renamed).warnings[-1]
     assert "cannot be promoted" in ab.write_report(planted, renamed).read_text()
-    with pytest.raises(ab.RainierError, match="2025-12-31, is reject"):
-        ab.promote(planted, renamed, "mf80")
+    assert refusal(planted, renamed) == "not_won"
     revise_prices(planted, lambda rows: 1.001, "2025-11-03", "2025-11-03")
-    with pytest.raises(ab.RainierError, match="revised after the verdict"):
-        ab.promote(planted, renamed, "mf80")
+    assert refusal(planted, renamed) == "stale"
 
 
 def test_restarting_a_shadow_does_not_undo_its_rejection(won):
@@ -160,14 +159,14 @@ def test_restarting_a_shadow_does_not_undo_its_rejection(won):
 
     shadow_says("reject", "2026-01-02..2026-03-02")
     shadow_says("inconclusive", "2026-03-03..2026-03-04")
-    with pytest.raises(ab.RainierError, match="2026-03-02 rejected it"):
-        ab.promote(won, "trial", "mf80")
+    assert refusal(won, "trial") == "rejected_by_shadow"
     shadow_says("promote", "2026-03-03..2026-06-01")
     assert ab.promote(won, "trial", "mf80").header.version == 2
 
 
 def test_rollback_is_a_new_version_and_ends_the_watch(won, cli):
-    assert "no history" in cli(won, "rollback", "--yes").err
+    with pytest.raises(ab.NotFoundError):
+        ab.rollback(won)
     ab.promote(won, "trial", "mf80")
     (watch,) = regression_watches(won)
     assert (watch.champion.header.version, watch.challengers[0].stated) == (2, {})
@@ -217,7 +216,7 @@ def test_the_old_registry_is_kept_once_and_never_compared(empty, cli, tmp_path):
     ] == ["2", "0"]
     rows = rows_of(empty, "imported")
     assert rows.rewards.map(json.loads).tolist() == [{"sharpe": None}, {"sharpe": 2}]
-    with pytest.raises(ab.RainierError, match="unknown score row"):
+    with pytest.raises(ab.NotFoundError):
         ab.compare(empty, *rows.row_id)
     pd.DataFrame(old).to_parquet(tmp_path / "old.parquet")
     assert "lacks recorded_at" in cli(empty, "import-registry", tmp_path / "old.parquet").err

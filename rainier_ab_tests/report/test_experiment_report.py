@@ -3,7 +3,7 @@ import re
 import pytest
 
 import rainier_ab as ab
-from rainier_ab_tests.experiments.markets import WINDOW, scramble_holdout
+from rainier_ab_tests.experiments.markets import WINDOW, revise_prices, scramble_holdout
 from rainier_ab_tests.support import copy_workspace, write_spec
 
 
@@ -69,7 +69,7 @@ def test_no_holdout_figure_is_shown_until_it_is_opened(workspace, tmp_path):
         return {re.sub(r"[0-9a-f]{8}-[0-9a-f-]{27}", "", text) for text in texts}
 
     (locked,) = pages()
-    assert "is still locked" in locked
+    assert "rainier-ab judge trial" in locked
     for each in (workspace, scrambled):
         ab.judge(each, spec)
     assert len(pages()) == 2
@@ -91,3 +91,17 @@ def test_a_grid_has_a_heat_map_and_text_stays_text(workspace, visit):
     )
     sharpe = ab.run(workspace, spec).to_frame().sharpe
     assert [cells[1][0], cells[0][2]] == pytest.approx([sharpe["grid_0.5_0.2"], sharpe["champion"]])
+
+
+def test_a_report_shows_what_was_recorded_and_says_when_that_is_stale(planted, visit):
+    ab.judge(planted, spec := write_spec(planted, window=WINDOW, guardrails=[]))
+    assert visit(ab.write_report(planted, spec)).locator(".stale").count() == 0
+    revise_prices(planted, lambda rows: 1.001, "2025-10-01", "2025-10-01")
+    before = planted.store.revision
+    page = visit(ab.write_report(planted, spec))
+    assert planted.store.revision == before
+    assert page.inner_text(".stale code") == "rainier-ab judge trial"
+    assert page.locator("header.promote").count() == 0
+    assert page.inner_text("header p code") == "rainier-ab judge trial"
+    ab.judge(planted, spec)
+    assert visit(ab.write_report(planted, spec)).locator("header.promote, .stale").count() == 1

@@ -1,6 +1,6 @@
 """Commands that store market data, check it and print what is stored."""
 
-from dataclasses import fields
+from collections.abc import Sequence
 from datetime import date
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,12 +18,11 @@ from rainier_ab.cli.app import (
     opened,
     parse_day,
 )
-from rainier_ab.cli.output import print_json, print_rows, print_text, say, warn
+from rainier_ab.cli.output import print_result, print_rows, print_text, say
 
 if TYPE_CHECKING:
-    pass
+    from rainier_ab.services.status import Finding
 
-MAX_WARNINGS = 30
 _SOURCES = (
     "A file, a folder, postgresql://..., or yahoo, yahoo-news, yahoo-earnings, polygon or gdelt "
     "(each for the names in the stored books, or as in yahoo:AAPL,MSFT), or fred:DGS10,UNRATE."
@@ -48,12 +47,28 @@ ColumnsOption = Annotated[
 BookOption = Annotated[str | None, _option("The book of a scrape.", "top100|bottom100")]
 
 
-def _reading_options(context: typer.Context, benchmark: str) -> dict[str, Any]:
-    """Those of the command's parameters that are fields of `Options`."""
-    from rainier_ab.market.readers.batch import Options
+def _service_options(context: typer.Context) -> dict[str, Any]:
+    """The command's options, which its service takes under the same names."""
+    own = ("sources", "style", "workspace")
+    return {name: value for name, value in context.params.items() if name not in own}
 
-    given = context.params | {"benchmark": benchmark}
-    return {field.name: given[field.name] for field in fields(Options) if field.name in given}
+
+def _print_columns(records: Sequence[object], columns: str) -> None:
+    rows = [{name: getattr(record, name) for name in columns.split()} for record in records]
+    print_rows(rows, Format.TABLE)
+
+
+def _print_findings(findings: "list[Finding]") -> None:
+    for topic, group in groupby(findings, lambda finding: finding.topic):
+        listed = list(group)
+        shown = listed[:LINES_A_TOPIC] if topic in ("gaps", "suspect") else listed
+        width = max(len(finding.subject) for finding in shown)
+        print_text(topic.capitalize())
+        for finding in shown:
+            print_text(f"  {finding.subject:{width}}  {finding.detail}")
+        if len(listed) > len(shown):
+            print_text(f"  and {len(listed) - len(shown):,} more: see --format csv")
+        print_text()
 
 
 @app.command()
@@ -88,22 +103,11 @@ def ingest(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Store what is new or corrected in the sources: all of it or, after an error, none."""
-    from rainier_ab.market.readers.ingest import ingest_sources
-    from rainier_ab.market.readers.ingested import in_brief
+    from rainier_ab.services.data import ingest_data
 
-    opened_workspace = opened(context, workspace)
-    options = _reading_options(context, opened_workspace.settings.benchmark)
-    reports = ingest_sources(opened_workspace.store, opened_workspace.calendar, sources, **options)
-    if style is Format.JSON:
-        print_json(reports)
-    else:
-        hidden = ["notes", "unmended"] + ["source"] * (style is Format.TABLE)
-        shown = in_brief(reports) if style is Format.TABLE else reports
-        print_rows([{k: v for k, v in vars(r).items() if k not in hidden} for r in shown], style)
-    notes = [f"{report.name}: {note}" for report in reports for note in report.notes]
-    warn(notes[:MAX_WARNINGS])
-    if len(notes) > MAX_WARNINGS:
-        warn([f"and {len(notes) - MAX_WARNINGS:,} more. --format json lists them all."])
+    report = ingest_data(opened(context, workspace), *sources, **_service_options(context))
+    shown = "name table added revised unchanged refused first last"
+    print_result(report, style, lambda: _print_columns(report.brief(), shown))
 
 
 @app.command()
@@ -132,22 +136,15 @@ def repair(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Rebuild damaged or missing files of market data from their sources."""
-    from rainier_ab.market.repair.mend import repair_store
+    from rainier_ab.services.data import repair_data
 
-    opened_workspace = opened(context, workspace)
-    options = _reading_options(context, opened_workspace.settings.benchmark)
-    store, calendar = opened_workspace.store, opened_workspace.calendar
-    reports = repair_store(store, calendar, sources or [], accept_loss, **options)
-    if style is Format.JSON:
-        print_json(reports)
-    elif reports:
-        print_rows([{k: v for k, v in vars(r).items() if k != "notes"} for r in reports], style)
+    report = repair_data(opened(context, workspace), *sources or [], **_service_options(context))
+    if report.tables or style is Format.JSON:
+        shown = "table files first last lost restored result"
+        print_result(report, style, lambda: _print_columns(report.tables, shown))
     else:
         say("No file is damaged or missing.")
-    for report in reports:
-        for note in report.notes:
-            say(f"{report.table}: {note}")
-    if any(report.result == "needs a backup" for report in reports):
+    if report.needs_backup:
         raise typer.Exit(1)
 
 
@@ -170,11 +167,10 @@ def show(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print what is stored. CSV and JSON have every column."""
-    from rainier_ab.services.tables import VIEWS, view_rows
+    from rainier_ab.services.tables import show_table
 
-    rows = view_rows(opened(context, workspace), what, (first, last), symbol, experiment)
-    brief = VIEWS[what].brief if style is Format.TABLE else ()
-    print_rows(rows.select(brief) if brief else rows, style)
+    shown = show_table(opened(context, workspace), what, first, last, symbol, experiment)
+    print_result(shown, style, lambda: print_rows(shown.brief(), style))
 
 
 @app.command()
@@ -192,9 +188,9 @@ def backfill(
     Only for history that was fetched for the whole list. Flow that was fetched for a name because
     it had come to lead the list would reward tomorrow's leaders.
     """
-    from rainier_ab.market.flow import declare_stored
+    from rainier_ab.services.data import declare_backfills
 
-    print_rows(declare_stored(opened(context, workspace).store, sources), style)
+    print_result(declare_backfills(opened(context, workspace), *sources), style)
     say("These rows now count from their dates. Rows ingested later count from their capture.")
 
 
@@ -205,21 +201,9 @@ def status(
     """Say what is stored, its gaps and suspect bars, the experiments, and what to do next."""
     from rainier_ab.services.status import workspace_status
 
-    findings = workspace_status(opened(context, workspace))
-    if style is not Format.TABLE:
-        print_rows([vars(finding) for finding in findings], style)
-    else:
-        for topic, group in groupby(findings, lambda finding: finding.topic):
-            listed = list(group)
-            shown = listed[:LINES_A_TOPIC] if topic in ("gaps", "suspect") else listed
-            width = max(len(finding.subject) for finding in shown)
-            print_text(topic.capitalize())
-            for finding in shown:
-                print_text(f"  {finding.subject:{width}}  {finding.detail}")
-            if len(listed) > len(shown):
-                print_text(f"  and {len(listed) - len(shown):,} more: see --format csv")
-            print_text()
-    if any(finding.topic == "damaged" for finding in findings):
+    found = workspace_status(opened(context, workspace))
+    print_result(found, style, lambda: _print_findings(found.findings))
+    if found.is_damaged:
         raise typer.Exit(1)
 
 
@@ -244,7 +228,7 @@ def confirm(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Settle a suspect move: say that it was real, or what else it was."""
-    from rainier_ab.services.data import confirm as settle
+    from rainier_ab.services import data
 
-    found = settle(opened(context, workspace), symbol, day, answer, value, new_symbol)
-    print_text(f"Confirmed: {found}.")
+    confirmation = data.confirm(opened(context, workspace), symbol, day, answer, value, new_symbol)
+    print_result(confirmation, Format.TABLE, lambda: print_text(confirmation.summary()))

@@ -15,10 +15,10 @@ from rainier_ab.arrays import Dates
 from rainier_ab.daily.roster import read_roster
 from rainier_ab.errors import RainierError, UnavailableError
 from rainier_ab.extras import require_extra
-from rainier_ab.forward import deciding
+from rainier_ab.forward import clock
 from rainier_ab.forward.decisions import SHADOW
 from rainier_ab.market.history import WARM_UP_SESSIONS, priced_days
-from rainier_ab.market.memory import remembered
+from rainier_ab.market.memory import edit_state, read_state
 from rainier_ab.market.quality import RECENT_SESSIONS
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.readers.ingested import some_of
@@ -156,7 +156,7 @@ def fill_prices(workspace: Workspace, pace: Pace, holdings: Sequence[Table] = ()
     """Fetch what `missing_sessions` finds, if `fill_prices` is set. A failure stops nothing."""
     if not workspace.settings.fill_prices:
         return Fill()
-    deadline, now, calendar = time.monotonic() + pace.seconds, deciding.clock(), workspace.calendar
+    deadline, now, calendar = time.monotonic() + pace.seconds, clock.now(), workspace.calendar
     last = calendar.shift(calendar.day_known(now - SETTLING), -1)
     try:
         require_extra("yfinance", "yahoo")
@@ -179,7 +179,7 @@ def fill_prices(workspace: Workspace, pace: Pace, holdings: Sequence[Table] = ()
         else:
             failures = found
         outage = next((it for it in failures.values() if isinstance(it, NotAskedError)), None)
-        with remembered(workspace.store, "fill", _Attempts) as memory:
+        with edit_state(workspace.store, "fill", _Attempts) as memory:
             for symbol in symbols:
                 before, failure = memory.of.get(symbol), failures.get(symbol)
                 attempt = _attempt(before, failure, last, now)
@@ -200,8 +200,10 @@ def _missing(
 ) -> tuple[dict[str, Dates], dict[str, _Attempt]]:
     """The sessions that Yahoo may yet have, and what became of asking for them."""
     missing = missing_sessions(workspace, last, holdings)
-    with remembered(workspace.store, "fill", _Attempts) as memory:
-        memory.of = {symbol: it for symbol, it in memory.of.items() if symbol in missing}
+    memory = read_state(workspace.store, "fill", _Attempts)
+    if memory.of.keys() - missing.keys():
+        with edit_state(workspace.store, "fill", _Attempts) as memory:
+            memory.of = {symbol: it for symbol, it in memory.of.items() if symbol in missing}
     for symbol, attempt in memory.of.items():
         if attempt.answered:
             days, (since, until) = missing[symbol], map(np.datetime64, attempt.answered)

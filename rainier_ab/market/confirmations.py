@@ -1,7 +1,7 @@
 """The user's answer to a suspect move, which is stored as an action."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -20,6 +20,7 @@ from rainier_ab.market.history import History, Scope, is_merger
 from rainier_ab.market.suspects import find_suspects
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.tables import ACTIONS, BOOKS, SOURCES, Action
+from rainier_ab.results import Result
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 
@@ -31,13 +32,20 @@ LEAST_PAYMENT = 0.03  # A smaller gap down is no measure of what was paid.
 
 
 @dataclass(frozen=True)
-class Answer:
+class Confirmation(Result):
+    """A stored answer to a suspect move. `str` gives it as a sentence."""
+
     symbol: str
     date: date
     ratio: float | None  # The day's close over the close before, as published.
     action: Action
     value: float | None
     new_symbol: str | None
+    warnings: list[str] = field(default_factory=list, compare=False)
+
+    def summary(self) -> str:
+        """The answer as a sentence."""
+        return f"Confirmed: {self}."
 
     def __str__(self) -> str:
         move = "" if self.ratio is None else f" ({self.ratio - 1:+.0%})"
@@ -62,7 +70,7 @@ class Answer:
         return "really did not trade" if self.ratio is None else "was a real move"
 
 
-def record_answer(
+def record_confirmation(
     store: Store,
     history: History,
     symbol: str,
@@ -70,7 +78,7 @@ def record_answer(
     choice: str = "real",
     value: float | None = None,
     new_symbol: str | None = None,
-) -> Answer:
+) -> Confirmation:
     """Check an answer against `history`, which has all the stored prices, and store it.
 
     It replaces any earlier answer for that symbol and day.
@@ -128,7 +136,7 @@ def record_answer(
                 f"fit --value {value:g}. A split's value is the new shares for each old one, and "
                 "a spin-off's is its worth a share."
             )
-    answer = Answer(symbol, day, ratio, action, value, new_symbol)
+    answer = Confirmation(symbol, day, ratio, action, value, new_symbol)
     if earlier != [CorporateAction(symbol, day, action, value, new_symbol)]:
         _append(store, answer)
     return answer
@@ -168,9 +176,10 @@ def _usual_split(gap: float, symbol: str, day: date) -> float:
     return nearest
 
 
-def _append(store: Store, answer: Answer) -> None:
+def _append(store: Store, answer: Confirmation) -> None:
     """With a row of `sources`, by which all that rests on that day learns of the change."""
-    row = vars(answer) | {"source": digest(vars(answer)), "action": str(answer.action)}
+    content = {name: value for name, value in vars(answer).items() if name != "warnings"}
+    row = content | {"source": digest(content), "action": str(answer.action)}
     source = {"name": f"confirm {answer.symbol} {answer.date}", "table": ACTIONS.name}
     source_row = row | source | {"first": answer.date, "last": answer.date}
     source_row |= {"added": 1, "revised": 0, "ingested_at": datetime.now(UTC)}

@@ -10,11 +10,10 @@ from pydantic import BaseModel
 from rainier_ab.digests import digest
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import matches
-from rainier_ab.market.memory import remembered
+from rainier_ab.market.memory import edit_state, read_state
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.readers.ingest import read_sources, store_batches
-from rainier_ab.market.readers.postgres import read_database
 from rainier_ab.market.readers.repeats import content_of
 from rainier_ab.market.refused_rows import await_bars, faults_of
 from rainier_ab.market.tables import PRICES, current_rows
@@ -39,6 +38,15 @@ def follow_database(store: Store, calendar: Calendar, url: str, now: datetime) -
     return faults + _standing_refusals(store, calendar, url, now, batches)
 
 
+def database_digest(store: Store, calendar: Calendar, url: str, now: datetime) -> str:
+    """A hash of the rows that `follow_database` would fetch now. This only reads."""
+    return _digest_of(read_sources(store, calendar, [url], Options(skip_failed=True, now=now)))
+
+
+def _digest_of(batches: list[Batch]) -> str:
+    return digest(faults_of(batches), [batch.source for batch in batches])
+
+
 def _set_aside(
     store: Store, calendar: Calendar, bars: pa.Table, source: str, now: datetime
 ) -> None:
@@ -58,12 +66,12 @@ def _standing_refusals(
     store: Store, calendar: Calendar, url: str, now: datetime, batches: list[Batch]
 ) -> list[str]:
     """An old row is fetched only once, so only a whole read can show that it has been mended."""
-    notes = faults_of(batches)
-    read = digest(notes, [batch.source for batch in batches])
-    with remembered(store, "database", _Refusals) as known:
-        if not (notes or known.faults) or read == known.read:
-            return known.faults
+    read, known = _digest_of(batches), read_state(store, "database", _Refusals)
+    if not (faults_of(batches) or known.faults) or read == known.read:
+        return known.faults
+    from rainier_ab.market.readers.postgres import read_database
+
     whole = read_database(url, store, calendar, Options(skip_failed=True, full=True, now=now))
-    with remembered(store, "database", _Refusals) as known:
+    with edit_state(store, "database", _Refusals) as known:
         known.faults, known.read = faults_of(whole), read
     return known.faults

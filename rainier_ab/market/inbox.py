@@ -11,10 +11,15 @@ from pydantic import BaseModel
 
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.memory import remembered
+from rainier_ab.market.memory import edit_state, read_state
 from rainier_ab.market.readers.batch import Batch, Options
 from rainier_ab.market.readers.ingest import read_sources, store_batches
-from rainier_ab.market.refused_rows import await_bars, awaited_faults, faults_of
+from rainier_ab.market.refused_rows import (
+    await_bars,
+    awaited_faults,
+    faults_of,
+    forget_arrived_bars,
+)
 from rainier_ab.store.log import TIMESTAMP
 from rainier_ab.store.tables import Store, Table
 
@@ -68,20 +73,25 @@ def take_inbox(
     """
     now = now or datetime.now(UTC)
     readings, files = _readings(store), _files(folder)
-    new = [file for file in files if file not in readings and _is_finished(folder, file)]
+    new, retried = _due(folder, files, readings, now)
     errors = _ingest(store, calendar, folder, new, now) if new else {}
-    for file in filter(readings.__contains__, files):
-        # It was saved later than our clock then showed, so the refusal may have been our fault.
-        if readings[file].error and readings[file].read_at < file.saved_at <= now:
-            with remembered(store, "inbox", _Excused) as excused:
-                excused.files.discard(file)
-            errors |= _ingest(store, calendar, folder, [file], file.saved_at)
+    for file in retried:
+        with edit_state(store, "inbox", _Excused) as excused:
+            excused.files.discard(file)
+        errors |= _ingest(store, calendar, folder, [file], file.saved_at)
     if errors:
         readings |= {file: _Reading(error, now) for file, error in errors.items()}
         rows = [file._asdict() | readings[file]._asdict() for file in errors]
         with store.transaction() as transaction:
             transaction.append(INBOX, pa.Table.from_pylist(rows, INBOX.schema))
+    forget_arrived_bars(store)
     return _refusals(store, readings, files)
+
+
+def files_to_take(store: Store, folder: Path, now: datetime) -> list[str]:
+    """The name, size and time of each file that `take_inbox` would read now. This only reads."""
+    new, retried = _due(folder, _files(folder), _readings(store), now)
+    return [f"{file.name} {file.size} {file.modified_ns}" for file in [*new, *retried]]
 
 
 def refusals(store: Store, folder: Path) -> list[str]:
@@ -92,9 +102,19 @@ def refusals(store: Store, folder: Path) -> list[str]:
     return _refusals(store, _readings(store), _files(folder))
 
 
+def _due(
+    folder: Path, files: list[_File], readings: dict[_File, _Reading], now: datetime
+) -> tuple[list[_File], list[_File]]:
+    """The files to read for the first time, and the refused ones to read again."""
+    new = [file for file in files if file not in readings and _is_finished(folder, file)]
+    refused = [file for file in files if file in readings and readings[file].error]
+    # It was saved later than our clock then showed, so the refusal may have been our fault.
+    return new, [file for file in refused if readings[file].read_at < file.saved_at <= now]
+
+
 def _refusals(store: Store, readings: dict[_File, _Reading], files: list[_File]) -> list[str]:
-    with remembered(store, "inbox", _Excused) as excused:
-        errors = [readings[it].error for it in files if it in readings and it not in excused.files]
+    excused = read_state(store, "inbox", _Excused).files
+    errors = [readings[it].error for it in files if it in readings and it not in excused]
     return [*filter(None, errors), *awaited_faults(store)]
 
 
@@ -152,7 +172,7 @@ def _error(
     for batch in batches:
         faults += await_bars(store, calendar, file.name, batch, now.date())
     if not faults and any(batch.early_bars for batch in batches):
-        with remembered(store, "inbox", _Excused) as excused:
+        with edit_state(store, "inbox", _Excused) as excused:
             excused.files.add(file)
         return f"{file.name}: Refused bars whose session had not closed when they were saved."
     return "\n".join(dict.fromkeys(faults)) or None

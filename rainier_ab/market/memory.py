@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -9,19 +10,27 @@ from pydantic import BaseModel
 from rainier_ab.store.journal import write_atomically
 from rainier_ab.store.tables import Store
 
-Memory = TypeVar("Memory", bound=BaseModel)
+State = TypeVar("State", bound=BaseModel)
+
+
+def read_state(store: Store, name: str, model: type[State]) -> State:
+    """What was last saved under `name`, or else an empty `model`. This takes no lock."""
+    try:
+        return model.model_validate_json(_state_path(store, name).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return model()
 
 
 @contextmanager
-def remembered(store: Store, name: str, model: type[Memory]) -> Iterator[Memory]:
-    """What was last saved under `name`. Changes to it are saved, and the store is locked."""
-    path = store.folder / "intake" / f"{name}.json"
+def edit_state(store: Store, name: str, model: type[State]) -> Iterator[State]:
+    """As `read_state`, with the store locked. Changes are saved when the block ends."""
     with store.locked():
-        try:
-            memory = model.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, ValueError):
-            memory = model()
-        before = memory.model_dump_json()
-        yield memory
-        if (after := memory.model_dump_json()) != before:
-            write_atomically(path, after.encode())
+        state = read_state(store, name, model)
+        before = state.model_dump_json()
+        yield state
+        if (after := state.model_dump_json()) != before:
+            write_atomically(_state_path(store, name), after.encode())
+
+
+def _state_path(store: Store, name: str) -> Path:
+    return store.folder / "intake" / f"{name}.json"

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.history import priced_days
-from rainier_ab.market.memory import remembered
+from rainier_ab.market.memory import edit_state, read_state
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.ingested import some_of
 from rainier_ab.market.readers.prices import FURTHEST_AHEAD
@@ -32,7 +32,7 @@ def await_bars(store: Store, calendar: Calendar, name: str, batch: Batch, today:
     days = {day for day, _ in rows}
     misdated = {day for day in days if day > today + FURTHEST_AHEAD}
     sessions = set(filter(calendar.is_session, days - misdated))
-    with remembered(store, "awaited", _Awaited) as awaited:
+    with edit_state(store, "awaited", _Awaited) as awaited:
         awaited.bars |= {(day, name, symbol) for day, symbol in rows if day in sessions}
     return (
         [f"{name}: Refused the bars of {min(misdated)}, a day in the future."] if misdated else []
@@ -41,16 +41,21 @@ def await_bars(store: Store, calendar: Calendar, name: str, batch: Batch, today:
 
 def awaited_bars(store: Store) -> list[tuple[date, str, str]]:
     """The day, source and symbol of each bar that came too early, and is not stored yet."""
-    with remembered(store, "awaited", _Awaited) as awaited:
-        if awaited.bars:
-            symbols = sorted({symbol for *_, symbol in awaited.bars})
-            priced = priced_days(store, symbols, min(awaited.bars)[0])
-            awaited.bars -= {
-                (day, name, symbol)
-                for day, name, symbol in awaited.bars
-                if np.datetime64(day) in priced.get(symbol, ())
-            }
-        return sorted(awaited.bars)
+    if not (bars := read_state(store, "awaited", _Awaited).bars):
+        return []
+    priced = priced_days(store, sorted({symbol for *_, symbol in bars}), min(bars)[0])
+    return sorted(
+        (day, name, symbol)
+        for day, name, symbol in bars
+        if np.datetime64(day) not in priced.get(symbol, ())
+    )
+
+
+def forget_arrived_bars(store: Store) -> None:
+    """Drop the awaited bars that are stored by now, so that the list stays short."""
+    if read_state(store, "awaited", _Awaited).bars:
+        with edit_state(store, "awaited", _Awaited) as awaited:
+            awaited.bars = set(awaited_bars(store))
 
 
 def awaited_faults(store: Store) -> list[str]:

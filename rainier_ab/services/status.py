@@ -1,12 +1,12 @@
 """What a workspace holds, what is wrong with it, and what to do next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -37,6 +37,8 @@ from rainier_ab.market.tables import (
     read_current,
 )
 from rainier_ab.promotion.eligibility import promotion_eligibility, waiting_verdicts
+from rainier_ab.results import Result
+from rainier_ab.services.requests import as_frame, service
 from rainier_ab.store.tables import Table
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -48,6 +50,8 @@ _NO_DAYS = np.empty(0, "datetime64[D]")
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of `status`: what it is about, and the count and days that it names."""
+
     topic: str  # One of TOPICS.
     subject: str
     detail: str
@@ -56,7 +60,42 @@ class Finding:
     last: date | None = None
 
 
-def data_findings(workspace: Workspace) -> Iterator[Finding]:
+@dataclass(frozen=True)
+class Status(Result):
+    """A workspace's findings, in the order of TOPICS. Its table and JSON have a row for each."""
+
+    findings: list[Finding]
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether a stored file is changed, missing or foreign."""
+        return any(finding.topic == "damaged" for finding in self.findings)
+
+    def rows(self) -> Sequence[Mapping[str, object]]:
+        """A row for each finding."""
+        return [vars(finding) for finding in self.findings]
+
+    def _json_value(self) -> object:
+        return self.findings
+
+
+@service
+def workspace_status(workspace: Workspace) -> Status:
+    """Give what is stored, its gaps and suspect bars, the experiments, and what to do next.
+
+    It checks every stored file, and if one is damaged it lists nothing else. It only reads.
+    """
+    if faults := workspace.store.faults():
+        return Status([Finding("damaged", "store", fault) for fault in faults])
+    parts = (_data, _changed_champions, _experiments, _paper)
+    findings = [finding for part in parts for finding in part(workspace)]
+    return Status(sorted(findings, key=lambda finding: TOPICS.index(finding.topic)))
+
+
+status = as_frame(workspace_status)
+
+
+def _data(workspace: Workspace) -> Iterator[Finding]:
     store, days = workspace.store, {}
     books = read_current(store, BOOKS, columns=["symbol", "long_short"])
     for table in (PRICES, ACTIONS, BOOKS, FLOW, STOCKS, SERIES, DOCUMENTS):
@@ -180,15 +219,6 @@ def _days(topic: str, subject: str, what: str, days: Dates) -> Iterator[Finding]
         yield Finding(topic, subject, f"{what}: {len(days):,} ({when})", len(days), first, last)
 
 
-def workspace_status(workspace: Workspace) -> list[Finding]:
-    """Findings in the order of TOPICS. This checks every stored file, and changes nothing."""
-    if faults := workspace.store.faults():
-        return [Finding("damaged", "store", fault) for fault in faults]
-    findings = [*data_findings(workspace), *_changed_champions(workspace), *_experiments(workspace)]
-    findings += _paper(workspace)
-    return sorted(findings, key=lambda finding: TOPICS.index(finding.topic))
-
-
 def _changed_champions(workspace: Workspace) -> Iterator[Finding]:
     for name in champion_names(workspace):
         # `validate` names a broken file, and so does each experiment that needs it.
@@ -201,7 +231,7 @@ def _changed_champions(workspace: Workspace) -> Iterator[Finding]:
 
 def _experiments(workspace: Workspace) -> Iterator[Finding]:
     specs = readable_specs(workspace)
-    drafts = [header.id for _, header in specs.values() if header.status == "draft"]
+    drafts = {header.id: path for path, (_, header) in specs.items() if header.status == "draft"}
     active = [p for p in spec_paths(workspace) if p not in specs or specs[p][1].status == "active"]
     for path in active:
         try:
@@ -217,9 +247,21 @@ def _experiments(workspace: Workspace) -> Iterator[Finding]:
         yield Finding("next", experiment.id, _next_step(workspace, experiment, plan.holdout))
     if drafts:
         yield Finding("experiments", "drafts", ", ".join(drafts), len(drafts))
+        yield from _waiting_drafts(workspace, drafts)
     if not active:
         step = "None is active. Try a draft with `rainier-ab run ID`, then set `status: active`."
         yield Finding("next", "experiments", step)
+
+
+def _waiting_drafts(workspace: Workspace, drafts: dict[str, Path]) -> Iterator[Finding]:
+    """The verdicts of judged drafts that wait for the user. `drafts` has each one's spec by id."""
+    verdicts = find_rows(workspace.store, ["experiment_id"], kind="verdict")
+    for name in sorted(drafts.keys() & {row["experiment_id"] for row in verdicts}):
+        # A draft may be half edited, which is for `validate` to say.
+        with suppress(RainierError):
+            experiment = load_experiment(workspace, drafts[name])
+            if waiting := waiting_verdicts(workspace.store, experiment):
+                yield Finding("next", name, "\n".join(waiting), len(waiting))
 
 
 def _paper(workspace: Workspace) -> Iterator[Finding]:
@@ -251,8 +293,3 @@ def _next_step(workspace: Workspace, experiment: Experiment, holdout: Window | N
     if scoreable_days(workspace, experiment.scope).last < holdout.last:
         return f"It can be judged once the prices reach {holdout.last}."
     return f"When its design is final, open the holdout: rainier-ab judge {experiment.id}"
-
-
-def status(workspace: Workspace) -> pd.DataFrame:
-    """What is stored, its gaps and suspect bars, the active experiments, and what to do next."""
-    return pd.DataFrame(workspace_status(workspace))

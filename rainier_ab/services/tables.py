@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,16 +12,15 @@ from rainier_ab.candidates.rules.halts import HALTS
 from rainier_ab.candidates.skill.decisions import THESES
 from rainier_ab.daily.outcome_table import RETURN_COLUMNS, current_outcomes
 from rainier_ab.errors import (
+    InvalidOptionError,
     NotFoundError,
-    RainierError,
     unknown,
 )
 from rainier_ab.experiments.catalog import readable_specs, spec_paths
 from rainier_ab.experiments.champion import champion_names, load_champion
 from rainier_ab.experiments.ledger import LEDGER
 from rainier_ab.experiments.registry import REGISTRY
-from rainier_ab.forward.decisions import shadow_rows
-from rainier_ab.forward.paper_log import PAPER_DAYS
+from rainier_ab.forward.decisions import paper_rows, shadow_rows
 from rainier_ab.llm.call_log import CALLS, REJECTIONS, summarize_models
 from rainier_ab.market.inbox import INBOX
 from rainier_ab.market.symbols import canonical_symbol
@@ -40,15 +38,83 @@ from rainier_ab.market.tables import (
 )
 from rainier_ab.promotion.champion_change import version_history
 from rainier_ab.promotion.eligibility import verdict_of
+from rainier_ab.results import Rows
 from rainier_ab.scoring.rewards import registered_rewards
-from rainier_ab.services.requests import Day, optional_day
+from rainier_ab.services.requests import Day, as_frame, optional_day, service
 from rainier_ab.store.tables import Table
 from rainier_ab.workspace import Workspace
 
 Days = tuple[date | None, date | None]
 
 
-def outcomes(workspace: Workspace, first: date | None, last: date | None) -> pa.Table:
+@dataclass(frozen=True)
+class View:
+    """Where one table of `show` gets its rows."""
+
+    # A stored table, or a function of a workspace and, if it is dated, a first and last day.
+    source: Table | Callable[..., pa.Table]
+    is_dated: bool = False
+    brief: tuple[str, ...] = ()  # The columns that fit a terminal, where not all do.
+
+    def rows(self, workspace: Workspace, days: Days, symbol: str | None) -> pa.Table:
+        """The rows of `days`. `symbol` only saves reading: rows of other symbols may remain."""
+        table = self.source
+        if not isinstance(table, Table):
+            return table(workspace, *days if self.is_dated else ())
+        if table.name not in KEYS:
+            return workspace.store.read(table, *days)
+        symbol = symbol if "symbol" in table.schema.names else None
+        rows = read_current(workspace.store, table, *days, symbol=symbol)
+        order = KEYS[table.name] + (["rank"] if table is BOOKS else [])
+        rows = rows.drop_columns(["source", "revision"])
+        return rows.sort_by([(name, "ascending") for name in order])
+
+
+@dataclass(frozen=True)
+class TableView(Rows):
+    """The rows that `show` gives."""
+
+    main_columns: tuple[str, ...] = ()
+
+    def brief(self) -> pa.Table:
+        """The columns that fit a terminal."""
+        return self.table.select(self.main_columns) if self.main_columns else self.table
+
+
+@service
+def show_table(
+    workspace: Workspace,
+    what: str,
+    first: Day | None = None,
+    last: Day | None = None,
+    symbol: str | None = None,
+    experiment: str | None = None,
+) -> TableView:
+    """Give the current rows of the table `what`, such as "prices" or "registry". It only reads.
+
+    `first` and `last` choose days, `symbol` one ticker and `experiment` one experiment's id. A
+    table that has no such column raises `InvalidOptionError`.
+    """
+    if (view := VIEWS.get(what)) is None:
+        raise NotFoundError(unknown("table", what, VIEWS))
+    days = optional_day(first), optional_day(last)
+    if any(days) and not view.is_dated:
+        raise InvalidOptionError(f"{what} cannot be filtered by date. Leave the dates out.")
+    symbol = symbol and canonical_symbol(symbol)
+    rows = view.rows(workspace, days, symbol)
+    for column, value in [("symbol", symbol), ("experiment_id", experiment)]:
+        if value is None:
+            continue
+        if column not in rows.column_names:
+            raise InvalidOptionError(f"{what} has no {column} column to filter by.")
+        rows = rows.filter(pc.equal(rows[column], value))
+    return TableView(rows, main_columns=view.brief)
+
+
+show = as_frame(show_table)
+
+
+def _outcomes(workspace: Workspace, first: date | None, last: date | None) -> pa.Table:
     """One row for each pick."""
     rows = current_outcomes(workspace.store, first, last)
     lists = ["symbols", *RETURN_COLUMNS.values()]
@@ -59,14 +125,14 @@ def outcomes(workspace: Workspace, first: date | None, last: date | None) -> pa.
     return picks
 
 
-def runs(workspace: Workspace) -> pa.Table:
+def _runs(workspace: Workspace) -> pa.Table:
     keys = ["run_id", "experiment_id", "stage", "window", "corpus_hash"]
     rows = workspace.store.read(REGISTRY, columns=[*keys, "recorded_at"]).drop_null()
     runs = rows.group_by(keys, use_threads=False).aggregate([("recorded_at", "min")])
     return runs.rename_columns([*keys, "recorded_at"]).sort_by("recorded_at")
 
 
-def verdicts(workspace: Workspace) -> pa.Table:
+def _verdicts(workspace: Workspace) -> pa.Table:
     """Each challenger's verdict on the latest days of its holdout, and of its shadow."""
     names = ["experiment_id", "candidate_id", "champion_version", "stage", "window", "verdict"]
     rows = workspace.store.read(REGISTRY, columns=[*names, "kind", "detail"])
@@ -85,7 +151,7 @@ def verdicts(workspace: Workspace) -> pa.Table:
     return pa.Table.from_pylist(listed, schema).sort_by([(name, "ascending") for name in names[:4]])
 
 
-def rewards(workspace: Workspace) -> pa.Table:
+def _rewards(workspace: Workspace) -> pa.Table:
     fields = ("name", "input_type", "role", "direction", "threshold")
     rows = [
         {name: getattr(reward, name) for name in fields}
@@ -95,7 +161,7 @@ def rewards(workspace: Workspace) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-def experiments(workspace: Workspace) -> pa.Table:
+def _experiments(workspace: Workspace) -> pa.Table:
     specs = readable_specs(workspace)
     rows = []
     for path in spec_paths(workspace):
@@ -113,7 +179,7 @@ def experiments(workspace: Workspace) -> pa.Table:
     return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(names, pa.string())))
 
 
-def champions(workspace: Workspace) -> pa.Table:
+def _champions(workspace: Workspace) -> pa.Table:
     rows = [
         {"file": name, "setting": setting, "value": "" if value is None else str(value)}
         for name in champion_names(workspace)
@@ -122,7 +188,7 @@ def champions(workspace: Workspace) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-def versions(workspace: Workspace) -> pa.Table:
+def _versions(workspace: Workspace) -> pa.Table:
     rows = [
         {"file": name}
         | version.header.model_dump(include={"version", "parent", "created", "note"})
@@ -131,48 +197,6 @@ def versions(workspace: Workspace) -> pa.Table:
         for version, changes in version_history(workspace, name)
     ]
     return pa.Table.from_pylist(rows)
-
-
-@dataclass(frozen=True)
-class View:
-    # A stored table, or a function of a workspace and, if it is dated, a first and last day.
-    source: Table | Callable[..., pa.Table]
-    is_dated: bool = False
-    brief: tuple[str, ...] = ()  # The columns that fit a terminal, where not all do.
-
-    def rows(self, workspace: Workspace, days: Days, symbol: str | None) -> pa.Table:
-        """`symbol` only saves reading: rows of others may remain."""
-        table = self.source
-        if not isinstance(table, Table):
-            return table(workspace, *days if self.is_dated else ())
-        if table.name not in KEYS:
-            return workspace.store.read(table, *days)
-        symbol = symbol if "symbol" in table.schema.names else None
-        rows = read_current(workspace.store, table, *days, symbol=symbol)
-        order = KEYS[table.name] + (["rank"] if table is BOOKS else [])
-        rows = rows.drop_columns(["source", "revision"])
-        return rows.sort_by([(name, "ascending") for name in order])
-
-
-def view_rows(
-    workspace: Workspace,
-    what: str,
-    days: Days = (None, None),
-    symbol: str | None = None,
-    experiment: str | None = None,
-) -> pa.Table:
-    if what not in VIEWS:
-        raise NotFoundError(unknown("table", what, VIEWS))
-    if any(days) and not VIEWS[what].is_dated:
-        raise RainierError(f"{what} cannot be chosen by date. Leave the dates out.")
-    symbol = symbol and canonical_symbol(symbol)
-    rows = VIEWS[what].rows(workspace, days, symbol)
-    for column, value in [("symbol", symbol), ("experiment_id", experiment)]:
-        if value is not None and column not in rows.column_names:
-            raise RainierError(f"{what} has no {column} column to choose by.")
-        if value is not None:
-            rows = rows.filter(pc.equal(rows[column], value))
-    return rows
 
 
 VIEWS = {
@@ -217,7 +241,7 @@ VIEWS = {
         ),
     ),
     "outcomes": View(
-        outcomes,
+        _outcomes,
         is_dated=True,
         brief=("date", "experiment_id", "candidate_id", "symbol", *RETURN_COLUMNS.values()),
     ),
@@ -228,7 +252,7 @@ VIEWS = {
         brief=("date", "document_id", "tickers", "source_type", "title"),
     ),
     "inbox": View(INBOX, brief=("read_at", "name", "size", "error")),
-    "paper": View(PAPER_DAYS, is_dated=True),
+    "paper": View(lambda workspace, *days: paper_rows(workspace.store, *days), is_dated=True),
     "halts": View(HALTS),
     "theses": View(
         THESES,
@@ -241,9 +265,9 @@ VIEWS = {
     ),
     "rejections": View(REJECTIONS, brief=("recorded_at", "model", "purpose", "kind", "reason")),
     "models": View(lambda workspace: pa.Table.from_pylist(summarize_models(workspace.store))),
-    "runs": View(runs),
+    "runs": View(_runs),
     "verdicts": View(
-        verdicts,
+        _verdicts,
         brief=(
             "experiment_id",
             "candidate_id",
@@ -256,22 +280,8 @@ VIEWS = {
             "level",
         ),
     ),
-    "rewards": View(rewards),
-    "experiments": View(experiments),
-    "champions": View(champions),
-    "versions": View(versions),
+    "rewards": View(_rewards),
+    "experiments": View(_experiments),
+    "champions": View(_champions),
+    "versions": View(_versions),
 }
-
-
-def show(
-    workspace: Workspace,
-    what: str,
-    first: Day | None = None,
-    last: Day | None = None,
-    symbol: str | None = None,
-    experiment: str | None = None,
-) -> pd.DataFrame:
-    """A stored table, such as "prices" or "registry"."""
-    rows = view_rows(workspace, what, (optional_day(first), optional_day(last)), symbol, experiment)
-    frame: pd.DataFrame = rows.to_pandas()
-    return frame

@@ -10,7 +10,7 @@ import pyarrow.csv
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.daily.intake import take_database, take_files
+from rainier_ab.daily.intake import database_state, take_database, take_files, unread_files
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.changes import market_days
 from rainier_ab.market.quality import Inspection
@@ -252,3 +252,22 @@ def test_a_split_is_rebased_on_a_day_whose_bar_first_came_unfinished(empty, sql)
     sql(f"UPDATE stock_prices SET close = 3 WHERE date >= '{days[-8]}'")
     assert faults_at(empty, 120) == []
     assert closes(empty) == pytest.approx([3] * (len(days) + 2))
+
+
+def test_unread_files_are_those_that_would_be_taken(empty):
+    path = save(empty, "bars.csv", [f"A,{DAY},10"], after_close(30))
+    unread = [f"bars.csv {path.stat().st_size} {path.stat().st_mtime_ns}"]
+    assert unread_files(empty) == unread and empty.store.revision == 0
+    take_files(empty, after_close(5))
+    assert unread_files(empty, after_close(6)) == [] and unread_files(empty) == unread
+    take_files(empty)
+    assert unread_files(empty) == [] and closes(empty) == [10]
+
+
+def test_the_databases_state_moves_with_its_rows_and_stores_nothing(empty, sql, monkeypatch):
+    before = database_state(empty)
+    assert database_state(empty) == before and empty.store.revision == 0
+    sql("UPDATE stock_prices SET close = 8")
+    assert database_state(empty) != before
+    monkeypatch.delenv("RAINIER_AB_DATABASE_URL")
+    assert database_state(empty) == ""

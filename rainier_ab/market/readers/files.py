@@ -1,6 +1,7 @@
 """Files and folders. A file's content says what it is, whatever its name."""
 
 import gzip
+import hashlib
 import io
 import re
 import zlib
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
-from rainier_ab.digests import digest_bytes
+from rainier_ab.digests import HASH_LENGTH
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.batch import Batch, Options
@@ -61,6 +62,11 @@ def read_path(path: Path, calendar: Calendar, options: Options) -> list[Batch]:
     return batches
 
 
+def file_hash(content: bytes) -> str:
+    """The hash that a file's rows carry: the start of what `sha256sum` prints for it."""
+    return hashlib.sha256(content).hexdigest()[:HASH_LENGTH]
+
+
 def _read_file(
     path: Path, name: str, calendar: Calendar, options: Options, in_folder: bool = False
 ) -> list[Batch]:
@@ -69,7 +75,7 @@ def _read_file(
         _check_size(blank, path.stat().st_size)
         with path.open("rb") as file:
             content = file.read() if path.is_file() else file.read(MAX_BYTES + 1)
-        blank = replace(blank, source=digest_bytes([content]))
+        blank = replace(blank, source=file_hash(content))
         if content.startswith(b"\x1f\x8b"):
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
             blank = replace(blank, path=blank.path.with_suffix(""))

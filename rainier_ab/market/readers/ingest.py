@@ -37,7 +37,10 @@ from rainier_ab.store.tables import Store
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "str | Path | pd.DataFrame"
+    Source: TypeAlias = str | Path | pd.DataFrame
+else:
+    Source = Any
+
 # The module and function that read each service. They are imported only when asked for.
 SERVICES = {
     "yahoo": ("yahoo", "pull_prices"),

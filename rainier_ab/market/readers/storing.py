@@ -45,7 +45,7 @@ def draft_ingest(
             # These days' dividends are no longer added, which changes results as new bars do.
             first, last = report.first or days.first, report.last or days.last
             report = replace(report, first=min(first, days.first), last=max(last, days.last))
-        if report.added or report.revised or days:
+        if report.has_changed:
             entries.append(vars(report) | {"ingested_at": options.now})
         reports.append(report)
     draft.add(SOURCES, pa.Table.from_pylist(entries, SOURCES.schema))

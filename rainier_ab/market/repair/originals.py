@@ -19,7 +19,7 @@ from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.batch import Batch, Options, row_schema
 from rainier_ab.market.readers.database_prices import DATABASE_PRICES
-from rainier_ab.market.readers.files import MAX_BYTES, SUFFIXES
+from rainier_ab.market.readers.files import MAX_BYTES, SUFFIXES, file_hash
 from rainier_ab.market.readers.ingest import SERVICES, Source, read_sources
 from rainier_ab.market.readers.origins import OPTIONS, ORIGINS
 from rainier_ab.market.repair.damage import Entry
@@ -41,6 +41,7 @@ class Originals:
     ) -> None:
         self._store, self._calendar, self._days = store, calendar, days
         self._given, self._options = given, options
+        self._legacy_hashes: dict[str, str] = {}  # By the `file_hash` of each file seen so far.
         self._origins = defaultdict[int, list[Entry]](list)
         for origin in store.read(ORIGINS).to_pylist():
             self._origins[origin["revision"]].append(origin)
@@ -56,11 +57,15 @@ class Originals:
             is_same = batch.table and batch.table.name == entry["table"]
             if (
                 is_same
-                and batch.source == entry["source"]
+                and entry["source"] in self.hashes_of(batch)
                 and _sheet(batch.name) == _sheet(entry["name"])
             ):
-                return replace(batch, name=entry["name"], companions=[])
+                return replace(batch, name=entry["name"], source=entry["source"], companions=[])
         return None
+
+    def hashes_of(self, batch: Batch) -> set[str]:
+        """The hashes under which a batch's source may have been stored."""
+        return {batch.source, self._legacy_hashes.get(batch.source, batch.source)}
 
     def name_of(self, source: str) -> str:
         return self._files[source].name if source in self._files else source
@@ -68,19 +73,22 @@ class Originals:
     @cached_property
     def given(self) -> list[Batch]:
         """The given sources as they are now."""
-        batches = []
+        batches: list[Batch] = []
         for source in self._given:
             is_service = isinstance(source, str) and source.partition(":")[0].lower() in SERVICES
             first = self._days.first if is_service and self._days else None
             options = replace(self._options, full=True, first=first)
             batches += read_sources(self._store, self._calendar, [source], options)
+        for path in _data_files(self._given_paths, self._store):
+            self._hash_file(path)
         return batches
 
     @cached_property
     def _given_by_hash(self) -> dict[str, list[Batch]]:
         batches = defaultdict(list)
         for batch in self.given:
-            batches[batch.source].append(batch)
+            for source in self.hashes_of(batch):
+                batches[source].append(batch)
         return batches
 
     def _candidates(self, entry: Entry) -> Iterator[Batch]:
@@ -117,7 +125,7 @@ class Originals:
         name = _file_name(entry)
         for place in [*places, Path.cwd()]:
             path = place / name if place.is_dir() else place
-            if path.name == name.name and _hash(path) == entry["source"]:
+            if path.name == name.name and entry["source"] in self._hash_file(path):
                 return path
         return self._files.get(entry["source"])
 
@@ -130,21 +138,28 @@ class Originals:
         return [path.absolute() for path in paths if path.exists()]
 
     @cached_property
-    def _files(self) -> dict[str | None, Path]:
+    def _files(self) -> dict[str, Path]:
         """By hash, the files in the workspace, where any source lay, and among those given."""
         origins = {it["path"] for each in self._origins.values() for it in each if it["path"]}
-        files = []
-        for place in [self._store.root, *map(Path, sorted(origins)), *self._given_paths]:
-            found = (it for it in place.rglob("*") if it.suffix.lower() in SUFFIXES)
-            files += [place, *(it for it in found if not it.is_relative_to(self._store.folder))]
-        return {_hash(path): path for path in files}
+        places = [self._store.root, *map(Path, sorted(origins)), *self._given_paths]
+        files = _data_files(places, self._store)
+        return {source: path for path in files for source in self._hash_file(path)}
+
+    def _hash_file(self, path: Path) -> tuple[str, ...]:
+        """Its hash, and the one that a store of format 1 has for it. None if it cannot be read."""
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_size <= MAX_BYTES:
+                content = path.read_bytes()
+                source, legacy = file_hash(content), digest_bytes([content])
+                self._legacy_hashes[source] = legacy
+                return source, legacy
+        return ()
 
 
-def _hash(path: Path) -> str | None:
-    with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= MAX_BYTES:
-            return digest_bytes([path.read_bytes()])
-    return None
+def _data_files(places: Sequence[Path], store: Store) -> Iterator[Path]:
+    for place in places:
+        found = (it for it in place.rglob("*") if it.suffix.lower() in SUFFIXES)
+        yield from [place, *(it for it in found if not it.is_relative_to(store.folder))]
 
 
 def _sheet(name: str) -> str:

@@ -75,9 +75,8 @@ class Rebuild:
                 self._substitutes_for(table)
         # This brings back the corrections that they have, and one basis.
         hashes = {entry["source"] for entries in self._ingests.values() for entry in entries}
-        batches = [
-            it for each in self.substitutes.values() for it in each if it.source not in hashes
-        ]
+        given = (batch for batches in self.substitutes.values() for batch in batches)
+        batches = [batch for batch in given if hashes.isdisjoint(self._originals.hashes_of(batch))]
         draft_ingest(draft := self.draft(), self._calendar, batches, self._options)
         self.added = draft.added
         if sources := self._damages.get(SOURCES):

@@ -4,7 +4,9 @@ from datetime import date
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.digests import digest_bytes
 from rainier_ab.market.changes import changes_since
+from rainier_ab.market.flow import read_backfills
 from rainier_ab.market.readers.origins import ORIGINS
 from rainier_ab.market.tables import ACTIONS, PRICES, SOURCES
 from rainier_ab.window import Window
@@ -139,3 +141,47 @@ def test_mapped_headings_are_used_again(desk, columns):
     desk.take("Tag;Wert, netto;Ort\n2024-01-08;5;NY\n", columns=columns)
     damage(desk.store, "prices/000001.parquet")
     assert ab.repair(desk.workspace).result.item() == "exact" and desk.closes() == [5]
+
+
+def test_a_files_hash_is_the_start_of_its_sha256(desk):
+    # printf 'date,close\n2024-01-08,5\n' | sha256sum
+    assert desk.take("date,close\n2024-01-08,5\n").source == "7dc765441361d13c"
+    assert ab.show(desk.workspace, "sources").source.item() == "7dc765441361d13c"
+
+
+@pytest.fixture
+def format_1_hashes(monkeypatch):
+    """Files are hashed as in a store of format 1, until `undo` is called."""
+    with monkeypatch.context() as patch:
+        patch.setattr("rainier_ab.market.readers.files.file_hash", lambda it: digest_bytes([it]))
+        yield patch
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_files_stored_under_format_1_hashes_are_found(format_1_hashes, stored, tmp_path, is_moved):
+    format_1_hashes.undo()
+    before, path = files(stored.store), stored.folder / "correction.csv"
+    (again,) = stored.ingest(path)
+    assert again.source not in set(ab.show(stored.workspace, "sources").source)
+    assert not again.has_changed and files(stored.store) == before
+    moved = [(stored.folder / "more").rename(tmp_path / "elsewhere")] if is_moved else []
+    shutil.rmtree(stored.store.folder / "prices")
+    assert ab.repair(stored.workspace, *moved).result.item() == "exact"
+    assert files(stored.store) == before
+
+
+def test_a_file_stored_under_a_format_1_hash_undoes_no_later_correction(format_1_hashes, stored):
+    format_1_hashes.undo()
+    (stored.folder / "split.csv").unlink()
+    damage(stored.store, "prices/000003.parquet")
+    ab.repair(stored.workspace, stored.folder / "more", accept_loss=True)
+    assert stored.closes()[-5:] == [1, 2.5, 3, 4, 5]
+
+
+def test_capital_flow_stored_under_a_format_1_hash_is_declared(format_1_hashes, desk):
+    content = "symbol,flow_date,capital_flow_direction,captured_at\nA,2024-01-08,+,2024-03-01\n"
+    old = desk.take(content, "flow.csv").source
+    format_1_hashes.undo()
+    assert desk.take(content, "flow.csv", backfill=True).source != old
+    assert read_backfills(desk.store) == {old}
+    assert ab.backfill(desk.workspace, old).name.item() == "flow.csv"

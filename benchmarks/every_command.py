@@ -1,9 +1,11 @@
 """One use of each command, in an order in which each finds what it needs."""
 
+from datetime import date
+
 import pandas as pd
 import yaml
 
-import rainier_ab as ab
+from rainier_ab.workspace import Workspace, WorkspaceSettings
 from rainier_ab_tests.candidates.skill.scripts import fickle, write_skill
 from rainier_ab_tests.search.proposing import proposal
 
@@ -23,13 +25,17 @@ def answer(asked):
     return ANSWERS.get(asked.schema_name) or fickle(asked)
 
 
-def command_lines(workspace, sources, server):
-    """Each line must have been run before the next is asked for."""
-    root, model = workspace.root, f"--model stand-in --base-url {server.url}"
+def command_lines(root, sources, server):
+    """Each line must have been run before the next is asked for.
+
+    The workspace is never opened here, so the lines serve an earlier release too.
+    """
+    workspace = Workspace(root, WorkspaceSettings())
+    model = f"--model stand-in --base-url {server.url}"
     yield from ["--help", f"init {root}", f"demo {root.parent / 'demo'}", f"ingest {sources}"]
     yield from ["validate", "schema spec", "status", f"show prices --from {DAY} --to {DAY}"]
     yield from ["rank", f"explain SYN0007 --date {DAY}", "run layer-weights"]
-    rows = ab.show(workspace, "registry")
+    rows = pd.read_parquet(root / "data/registry")
     yield from [f"compare {' '.join(rows.row_id)}", f"replay {rows.run_id[0]}"]
     yield from [f"post-mortem layer-weights {model}", "judge layer-weights", "report layer-weights"]
     spec = workspace.experiments / "layer-weights.yaml"
@@ -46,8 +52,7 @@ def command_lines(workspace, sources, server):
     yield from ["research dip --steps 1", "research-log", "critique dip"]
     write_skill(workspace, server)
     yield from [f"draft SYN0001 {model}", f"thesis SYN0007 --date {DAY}", f"evaluate --date {DAY}"]
-    _halve_a_bar(workspace)
-    yield f"confirm SYN0007 {DAY}"
+    yield from [f"ingest {_halved_bar(root)}", f"confirm SYN0007 {DAY}"]
 
 
 def _old_registry(folder):
@@ -58,8 +63,14 @@ def _old_registry(folder):
     return path
 
 
-def _halve_a_bar(workspace):
-    bar = ab.show(workspace, "prices", DAY, DAY).query("symbol == 'SYN0007'")
+def _halved_bar(root):
+    chosen = [("symbol", "==", "SYN0007"), ("date", "==", date.fromisoformat(DAY))]
+    bar = pd.read_parquet(root / "data/prices", filters=chosen).drop(columns=["source", "revision"])
     bar[["open", "high", "low", "close"]] /= 2
-    bar.to_csv(path := workspace.root / "halved.csv", index=False)
-    ab.ingest(workspace, path)
+    bar.to_csv(path := root / "halved.csv", index=False)
+    return path
+
+
+def name_of(line):
+    words = line.split()
+    return " ".join(words[: 1 + (words[0] == "paper")])

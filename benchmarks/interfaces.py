@@ -12,7 +12,7 @@ import dagster as dg
 
 import rainier_ab as ab
 from benchmarks.event_log import QUIET, STORAGES
-from benchmarks.every_command import answer, command_lines
+from benchmarks.every_command import answer, command_lines, name_of
 from benchmarks.measuring import command, print_table
 from rainier_ab.cli import app
 from rainier_ab.defs.definitions import build_definitions
@@ -46,11 +46,9 @@ def commands(workspace, sources, caches=None):
     """With a folder for `caches`, each command starts with no machine code and no calendar."""
     found = {}
     with StandIn(answer) as server:
-        for at, line in enumerate(command_lines(workspace, sources, server)):
+        for at, line in enumerate(command_lines(workspace.root, sources, server)):
             cold = {"XDG_CACHE_HOME": str(caches / str(at))} if caches else {}
-            words = line.split()
-            name = " ".join(words[: 1 + (words[0] == "paper")])
-            found[name] = command(workspace.root, *words, **cold)
+            found.setdefault(name_of(line), command(workspace.root, *line.split(), **cold))
     names = {it.name or it.callback.__name__ for it in app.registered_commands}
     assert not names - SERVERS - found.keys(), names - SERVERS - found.keys()
     return found

@@ -14,6 +14,7 @@ def digest(*values: object) -> str:
 
 
 def digest_bytes(chunks: Iterable[bytes | memoryview]) -> str:
+    """Hash a sequence of byte strings, so that moving a boundary changes the hash."""
     state = hashlib.sha256()
     for chunk in chunks:
         state.update(memoryview(chunk).nbytes.to_bytes(8, "little"))

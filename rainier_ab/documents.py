@@ -100,6 +100,7 @@ def read_document(path: Path, name: str | None = None) -> Document:
 
 
 def parse_document(content: bytes, name: str) -> Document:
+    """Read a YAML mapping from bytes. Errors call it `name`."""
     try:
         return _Builder(name, yaml.parse(content, yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:

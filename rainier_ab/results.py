@@ -62,6 +62,7 @@ class Rows(Result):
     warnings: list[str] = field(default_factory=list)
 
     def rows(self) -> pa.Table:
+        """Its table."""
         return self.table
 
     def _json_value(self) -> object:
@@ -79,6 +80,7 @@ class Results(Result, list[Item], Generic[Item]):
         return [*dict.fromkeys(it for item in self for it in getattr(item, "warnings", ()))]
 
     def rows(self) -> Sequence[Mapping[str, object]]:
+        """The rows of each, end to end."""
         return [row for item in self for row in item.rows()]
 
     def _json_value(self) -> object:

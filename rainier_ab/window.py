@@ -13,6 +13,7 @@ class Window:
 
     @classmethod
     def parse(cls, text: str) -> "Window":
+        """The window in a text such as 2025-01-02..2025-06-30."""
         try:
             first, last = (date.fromisoformat(part.strip()) for part in text.split(".."))
         except ValueError:
@@ -24,6 +25,7 @@ class Window:
         return cls(first, last)
 
     def overlaps(self, other: "Window") -> bool:
+        """Whether the two share a day."""
         return self.first <= other.last and other.first <= self.last
 
     def __contains__(self, day: date) -> bool:

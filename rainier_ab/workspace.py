@@ -46,6 +46,8 @@ inbox: {inbox}  # The folder that scrapes are dropped into.
 
 @dataclass(frozen=True)
 class Workspace:
+    """An opened workspace: its folder and its settings. `open_workspace` gives one."""
+
     root: Path
     settings: WorkspaceSettings
 
@@ -75,6 +77,7 @@ class Workspace:
         return str(absolute.relative_to(self.root) if absolute.is_relative_to(self.root) else path)
 
     def history(self, window: Window, scope: Scope, revision: int | None = None) -> History:
+        """The stored rows that `window` may draw on, as they stood at `revision`."""
         benchmark = self.settings.benchmark
         return read_history(self.store, self.calendar, benchmark, window, scope, revision)
 

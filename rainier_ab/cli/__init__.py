@@ -17,6 +17,7 @@ for _module in iter_modules(__path__):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. An error that the user can mend becomes a message and exit status 1."""
     try:
         app(args=arguments, prog_name="rainier-ab")
     except SystemExit as stop:

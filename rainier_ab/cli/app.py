@@ -32,7 +32,10 @@ ChampionOption = Annotated[str, typer.Option(help="A file in experiments/champio
 
 
 class BySection(TyperGroup):
+    """A group of commands whose `--help` lists them by task."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Write each section of SECTIONS."""
         width = max(map(len, self.commands))
         for title, names in SECTIONS.items():
             rows = [
@@ -44,12 +47,15 @@ class BySection(TyperGroup):
 
 
 class Format(StrEnum):
+    """How a command prints its data."""
+
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
 
 
 def parse_day(text: str) -> date:
+    """The date in an ISO text such as 2026-03-31."""
     try:
         return date.fromisoformat(text)
     except ValueError:
@@ -57,6 +63,7 @@ def parse_day(text: str) -> date:
 
 
 def day_option(flag: str, meaning: str) -> object:
+    """A command's option that takes a date."""
     return typer.Option(flag, parser=parse_day, metavar="YYYY-MM-DD", help=meaning)
 
 
@@ -95,7 +102,7 @@ def _common(
 
 
 def opened(context: typer.Context, workspace: Path | None) -> "Workspace":
-    """`--workspace` may stand before the command or after it."""
+    """The workspace that `--workspace` names, before the command or after it, or the default."""
     from rainier_ab.workspace import open_workspace
 
     return open_workspace(workspace or context.obj)

@@ -21,19 +21,23 @@ _FORMULA = r"^([=@\t\r]|[+-](?s:.))"
 
 
 def say(message: str) -> None:
+    """Print a message on standard error."""
     print(_harmless(message), file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:
+    """Print each warning on standard error."""
     for warning in warnings:
         say(f"warning: {warning}")
 
 
 def print_text(text: str = "") -> None:
+    """Print text on standard output, with control characters made harmless."""
     print(_harmless(text))
 
 
 def print_json(value: object) -> None:
+    """Print any value as one line of JSON."""
     from pydantic_core import to_json
 
     print(to_json(value, inf_nan_mode="null").decode())
@@ -53,6 +57,7 @@ def print_result(
 
 
 def print_rows(rows: "pa.Table | Sequence[Mapping[str, object]]", style: Format) -> None:
+    """Print a table in the given format."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -27,9 +27,9 @@ _TEST_NAMES = {
 
 
 def choose_finalist(objective: Objective, cards: Sequence[Scorecard]) -> str:
-    """The best on train, preferring one that differs and keeps within the guardrails there.
+    """The id of the best challenger on train, given scorecards with the champion's first.
 
-    `cards` starts with the champion's.
+    One that differs from the champion and keeps within the guardrails is preferred.
     """
     champion = cards[0].rewards
 
@@ -45,13 +45,18 @@ def choose_finalist(objective: Objective, cards: Sequence[Scorecard]) -> str:
 
 @dataclass(frozen=True)
 class Bar:
+    """The conditions that a challenger must meet, from an experiment's objective and gate."""
+
     objective: Objective
     gate: Gate
     # The champion's rewards on train, which set a guardrail where it sat in cash throughout.
     usual: Scores = field(default_factory=dict)
 
     def decide(self, candidate_id: str, pairs: Sequence[Pair], test: Test) -> Verdict:
-        """The last of `pairs` is the holdout or the shadow. Any before it are pooled with it."""
+        """The verdict on a challenger, given its outcomes beside the champion's.
+
+        The last of `pairs` is the holdout or the shadow. Any before it are pooled with it.
+        """
         if reason := _interruption(pairs):
             return Verdict(candidate_id, "inconclusive", reason, cause="interrupted")
         pair, evidence = pairs[-1], test(pairs)

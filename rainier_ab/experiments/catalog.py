@@ -38,6 +38,7 @@ KINDS = ("spec", "champion", "settings")
 
 
 def spec_paths(workspace: Workspace) -> list[Path]:
+    """The YAML files in experiments/, by name."""
     paths = workspace.experiments.glob("[!.]*")
     return sorted(path for path in paths if path.suffix.lower() in _SUFFIXES)
 
@@ -108,6 +109,7 @@ def retired_id(workspace: Workspace, spec: str | Path) -> str | None:
 
 
 def require_open(experiment: Experiment) -> None:
+    """Refuse an experiment that is retired."""
     _refuse_retired(experiment.document, experiment.spec)
 
 

@@ -22,6 +22,8 @@ DEFAULT_CHAMPION = "champion.yaml"
 
 
 class ChampionHeader(StrictModel):
+    """The keys of a champion file that are not settings."""
+
     version: Annotated[int, Field(ge=0)] = 1
     parent: int | None = None
     created: str | None = None
@@ -55,10 +57,12 @@ class Champion(Result):
         return self.content
 
     def to_yaml(self) -> bytes:
+        """The file's text, with every setting spelled out."""
         return yaml.safe_dump(self.content, sort_keys=False, allow_unicode=True).encode()
 
 
 def champion_names(workspace: Workspace) -> list[str]:
+    """The names of the files in experiments/champions/."""
     return sorted(path.name for path in workspace.champions.glob("[!.]*.y*ml"))
 
 
@@ -68,6 +72,7 @@ def load_champion(workspace: Workspace, name: str = DEFAULT_CHAMPION) -> Champio
 
 
 def champion_path(workspace: Workspace, name: str) -> Path:
+    """The path of a file in experiments/champions/, named with or without its suffix."""
     names = champion_names(workspace)
     found = next((known for known in names if name in (known, Path(known).stem)), None)
     if found is None:
@@ -85,10 +90,12 @@ def find_champion_file(workspace: Workspace, file: str | Path) -> Path:
 
 
 def read_champion(workspace: Workspace, path: Path) -> Champion:
+    """Read and check the champion file at `path`."""
     return parse_champion(path.name, read_document(path, workspace.name_of(path)))
 
 
 def parse_champion(name: str, document: Document) -> Champion:
+    """Check a champion file's content, and give it the file name `name`."""
     content, header_keys = document.content, ChampionHeader.model_fields.keys()
     header = document.parse(ChampionHeader, {key: content[key] for key in header_keys & content})
     stated = {key: value for key, value in content.items() if key not in header_keys}
@@ -109,7 +116,7 @@ def parse_champion(name: str, document: Document) -> Champion:
 
 
 def find_typed_file(workspace: Workspace, file: str | Path) -> Path:
-    """As `find_champion_file`, but a person may also name a file in the current folder."""
+    """As `find_champion_file`, but a file in the current folder is found too."""
     if Path(file).is_file():
         return Path(file)
     named = f"{file}.yaml"
@@ -118,5 +125,5 @@ def find_typed_file(workspace: Workspace, file: str | Path) -> Path:
 
 
 def read_subject(workspace: Workspace, file: str | Path) -> Champion:
-    """Of any type."""
+    """Read the champion file, of any type, that a command was given."""
     return read_champion(workspace, find_typed_file(workspace, file))

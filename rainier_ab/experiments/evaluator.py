@@ -187,6 +187,7 @@ class Evaluator:
         return self._latest_outcomes[1]
 
     def pair(self, challenger: Candidate) -> Pair:
+        """The champion's outcomes beside the challenger's, over the whole period."""
         return Pair(self.champion, self.outcomes(challenger))
 
     @cached_property
@@ -210,7 +211,7 @@ class Evaluator:
         return self._reread(own) if own else self
 
     def stake(self, candidate: Candidate) -> Stake:
-        """How much of its result rests on each of `suspects`."""
+        """How much of the candidate's result rests on each suspect move."""
         return self._stakes.weigh(self.outcomes(candidate), self.other_reading.outcomes(candidate))
 
     @cached_property

@@ -25,6 +25,8 @@ from rainier_ab.scoring.windows import Terms
 
 @dataclass(frozen=True)
 class Experiment:
+    """A checked spec: its champion, its challengers and what they are measured on."""
+
     document: Document
     spec: Spec
     champion: Champion
@@ -70,10 +72,11 @@ class Experiment:
         return {"guardrails": f"[{guardrails}]", **self.spec.gate.model_dump()}
 
     def key(self, candidate: Candidate) -> str:
-        """An edit or a promotion makes new keys, so an old key keeps its meaning."""
+        """The candidate's key in the registry. It changes whenever its settings do."""
         return f"{self.id}.{candidate.id}@{candidate.hash}"
 
     def candidate(self, candidate_id: str) -> Candidate:
+        """The champion or the challenger with this id."""
         by_id = {candidate.id: candidate for candidate in self.candidates}
         if candidate_id not in by_id:
             raise NotFoundError(
@@ -85,7 +88,7 @@ class Experiment:
 def interpret(
     document: Document, champion: Champion, files: Mapping[str, Champion] | None = None
 ) -> Experiment:
-    """Check everything that does not depend on the data or on other specs."""
+    """Make an experiment of a spec, checking all that needs no data and no other spec."""
     spec, files = document.parse(Spec), files or {}
     if spec.window.embargo_days < spec.horizon:
         raise document.error(
@@ -132,7 +135,7 @@ def experiment_of_one(name: str, champion: Champion, /, **spec_keys: Any) -> Exp
 
 
 def build_objective(document: Document, spec: Spec, champion: Candidate) -> Objective:
-    """Where the spec is silent, every registered reward that applies takes its own role."""
+    """The spec's rewards. Where it is silent, each registered reward takes its own role."""
     supplied = champion.type.supplies
 
     def find(name: str, *place: str | int) -> Measure:

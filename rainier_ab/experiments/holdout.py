@@ -119,9 +119,9 @@ class HiddenDays:
 
 
 def look_taken(ledger: Ledger, plan: Plan) -> Look | None:
-    """The earlier opening of this holdout for these candidates, under whatever names.
+    """The earlier look at this holdout for these candidates, under whatever names, if any.
 
-    Deleting a challenger that lost does not make it another look.
+    Deleting a challenger that lost does not make it another look. Changing the rules is refused.
     """
     ours = plan.design
     for entry in ledger.of("look"):

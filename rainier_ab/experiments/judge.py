@@ -42,7 +42,7 @@ from rainier_ab.workspace import Workspace
 
 @dataclass(frozen=True)
 class SelectionStatistics:
-    """Of choosing among all the candidates on train."""
+    """How far choosing the best of the candidates on train may be luck."""
 
     overfitting_probability: float | None
     spa_p_value: float | None
@@ -51,7 +51,7 @@ class SelectionStatistics:
 
 @dataclass(frozen=True)
 class PairStatistics:
-    """Of one challenger beside the champion. Alpha is annual, and against the benchmark."""
+    """One challenger beside the champion. Alpha is annual, and against the benchmark."""
 
     gain_interval: tuple[float, float] | None
     effective_days: float | None
@@ -79,6 +79,7 @@ def selection_statistics(train: Evaluator) -> SelectionStatistics:
 
 
 def pair_statistics(experiment: Experiment, pair: Pair) -> PairStatistics:
+    """The figures that are reported beside the leading challenger's verdict."""
     primary, horizon = experiment.objective.primary, experiment.spec.horizon
     champion, challenger = (side.equity.returns for side in pair.sides)
     resampled = resample_gain(pair, primary, horizon, SEED)
@@ -103,7 +104,7 @@ Statistics = dict[str, SelectionStatistics | PairStatistics]
 
 
 class Judgement(BaseModel, frozen=True):
-    """What a look found. The statistics of a pair are those of the leading challenger."""
+    """What a look at the holdout found. `pair` is about the leading challenger."""
 
     look: Look
     verdicts: list[Verdict]
@@ -207,7 +208,7 @@ def _refuse_missing_days(experiment: Experiment, corpus: Corpus) -> None:
 
 
 def holdout_evaluator(train: Evaluator, days: Window) -> Evaluator:
-    """On the same revision of the data as train."""
+    """An evaluator of the holdout's `days`, on the same revision of the data as train."""
     return Evaluator.open(
         train.workspace, train.plan, Period("holdout", days), train.corpus.revision
     )
@@ -230,6 +231,7 @@ def _record_look(trained: TrainRun, look: Look, holdout: Evaluator) -> tuple[Run
 
 
 def judge_look(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
+    """The verdicts of a look that is in the ledger. This records nothing."""
     experiment, objective = train.experiment, train.experiment.objective
     usual = {name: reward(train.champion) for name, reward in objective.deciding.items()}
     bar = Bar(objective, experiment.spec.gate, usual)

@@ -20,7 +20,10 @@ Action = Literal["pin", "define", "reveal", "look", "freeze"]
 
 @dataclass(frozen=True)
 class Design:
-    """All that was decided before results were seen. It has no names, so renaming buys nothing."""
+    """The candidates and rules of an experiment, as they were before any result was seen.
+
+    It holds no names, so a renamed experiment has the same design.
+    """
 
     candidate_type: str
     layer: list[str]
@@ -39,6 +42,7 @@ class Design:
         )
 
     def shares_layer_with(self, other: "Design") -> bool:
+        """Whether the two may change some of the same settings."""
         is_alike = self.candidate_type == other.candidate_type
         return is_alike and bool(shared_settings(self.layer, other.layer))
 
@@ -69,7 +73,7 @@ LEDGER = Log("ledger", Entry)
 
 
 class Ledger:
-    """The entries as they stood when it was made, oldest first."""
+    """A workspace's ledger as it stood when this was made, oldest entry first."""
 
     def __init__(self, store: Store) -> None:
         self.entries = LEDGER.read(store)
@@ -77,9 +81,11 @@ class Ledger:
         self._designs: dict[str | None, Design] = {}
 
     def of(self, *actions: Action) -> list[Entry]:
+        """The entries with any of these actions."""
         return [entry for entry in self.entries if entry.action in actions]
 
     def design_of(self, entry: Entry) -> Design:
+        """The design that an entry is about."""
         if entry.design not in self._designs:
             self._designs[entry.design] = Design(**self.definitions[str(entry.design)].facts)
         return self._designs[entry.design]

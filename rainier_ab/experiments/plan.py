@@ -39,7 +39,7 @@ class Period:
 
 @dataclass(frozen=True)
 class Plan:
-    """Windows here start and end on sessions."""
+    """An experiment with its train period and holdout, which start and end on sessions."""
 
     experiment: Experiment
     train: Period
@@ -115,7 +115,7 @@ def place(
 
 
 def scoreable_days(workspace: Workspace, scope: Scope) -> Window:
-    """From the first day with all that `scope` needs, to the last day with prices."""
+    """The days from the first with all that `scope` needs, to the last with prices."""
     prices = workspace.store.extent(PRICES)
     books = workspace.store.extent(BOOKS) if scope.books else prices
     if prices is None or books is None:
@@ -161,7 +161,10 @@ def unsealed_window(
     last: date | None = None,
     other_remedy: str = "",
 ) -> tuple[Window, list[str]]:
-    """With no `last`, it ends before the sealed days. With one, a note says what that spends."""
+    """The days that a search may score, and a warning if they spend sealed ones.
+
+    With no `last`, they end before every sealed holdout and the last 63 sessions.
+    """
     available = scoreable_days(workspace, scope)
     recent = Window(default_holdout(workspace, scope).first, available.last)
     sealed = {f"the holdout of {name}": days for name, days in sealed_holdouts(workspace).items()}

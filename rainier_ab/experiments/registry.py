@@ -71,6 +71,7 @@ COLUMNS = ("version", "window", "metrics_json", "recorded_at")
 
 
 def experiment_columns(experiment: Experiment) -> Row:
+    """The columns that all of an experiment's rows share."""
     champion = experiment.champion
     return {
         "experiment_id": experiment.id,
@@ -86,6 +87,7 @@ def experiment_columns(experiment: Experiment) -> Row:
 
 
 def score_rows(experiment: Experiment, cards: Iterable[Scorecard], **columns: object) -> list[Row]:
+    """A registry row for each scorecard, with any further `columns`."""
     shared = experiment_columns(experiment) | columns
     candidates = {candidate.id: candidate for candidate in experiment.candidates}
     terms = [shared[name] for name in ("champion_hash", "horizon", "cost_bps", "primary")]
@@ -132,7 +134,7 @@ def verdict_rows(
     corpora: Mapping[str, str],
     run_id: str,
 ) -> list[Row]:
-    """`corpora` has the corpus hash of each window that the verdicts rest on."""
+    """A registry row for each verdict. `corpora` has the corpus hash of each window judged."""
     names = ("stage", "window", "corpus_hash", "evaluator_sha")
     shared = experiment_columns(experiment) | {name: getattr(champion, name) for name in names}
     candidates = {candidate.id: candidate for candidate in experiment.challengers}

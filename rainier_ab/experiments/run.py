@@ -38,7 +38,7 @@ from rainier_ab.workspace import Workspace
 
 @dataclass(frozen=True)
 class Scored:
-    """An evaluator's scorecards, the champion's first."""
+    """An evaluator's scorecards, the champion's first, ready to be recorded."""
 
     evaluator: Evaluator
     scorecards: Sequence[Scorecard]
@@ -52,6 +52,7 @@ class Scored:
         return cls(evaluator, scorecards, run_warnings(evaluator.workspace, evaluator, scorecards))
 
     def run_id(self, plan: Plan) -> str:
+        """A hash of the design, the data and the results, so the same run has the same id."""
         evaluator, experiment = self.evaluator, plan.experiment
         keys = [experiment.key(candidate) for candidate in experiment.candidates]
         results = [
@@ -176,6 +177,7 @@ def best_sharpe_by_luck(
 
 
 def deflate(cards: Sequence[Scorecard], best_by_luck: float) -> list[Scorecard]:
+    """The scorecards with their deflated Sharpe ratios, against this daily ratio."""
     return [
         replace(card, deflated_sharpe=deflated_sharpe(card.moments, best_by_luck))
         if card.moments

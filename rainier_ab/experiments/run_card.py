@@ -32,6 +32,8 @@ _LIBRARIES = ("rainier-ab", "numpy", "numba", "pandas", "pyarrow", "scipy", "exc
 
 
 class RunCard(BaseModel, frozen=True):
+    """One run's spec, champion, windows, data revision, versions and results."""
+
     card_version: int = CARD_VERSION
     run_id: str
     created_at: datetime
@@ -62,11 +64,12 @@ class RunCard(BaseModel, frozen=True):
 
 
 def card_path(workspace: Workspace, run_id: str) -> Path:
+    """Where a run's card is stored."""
     return workspace.store.folder / "runs" / f"{run_id}.json"
 
 
 def read_card(workspace: Workspace, run_id: str) -> RunCard:
-    """By its id, or enough of its start to tell it from the others."""
+    """The card of a run, by its id or enough of the id's start to tell it from the others."""
     paths = {path.stem: path for path in card_path(workspace, "").parent.glob("[!.]*.json")}
     matches = [path for name, path in paths.items() if name.startswith(run_id)]
     if len(matches) != 1:
@@ -113,6 +116,7 @@ def market_settings(workspace: Workspace) -> dict[str, Any]:
 
 @cache
 def library_versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that bear on a result."""
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 

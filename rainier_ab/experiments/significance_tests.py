@@ -27,6 +27,8 @@ FALLBACK_SIGMA = 0.005
 
 @dataclass(frozen=True)
 class Evidence:
+    """What a test found. `d` is the challenger's daily lead over the champion."""
+
     test: TestName
     p_value: float
     level: float
@@ -38,6 +40,7 @@ class Evidence:
     shows_harm: bool = False
 
     def edge(self, sessions_a_year: int) -> Edge | None:
+        """The lead as yearly figures. None with under two days, or with no variation."""
         days = len(self.d)
         if days < 2 or not (deviation := float(self.d.std(ddof=1))):
             return None
@@ -79,8 +82,10 @@ def annual_interval(d: Floats, sessions_a_year: int) -> tuple[float, float, floa
 
 
 class Test(Protocol):
+    """A test that a challenger beats the champion by more than luck explains."""
+
     def __call__(self, pairs: Sequence[Pair]) -> Evidence:
-        """`pairs` are the periods that count, oldest first."""
+        """Test the periods in `pairs`, oldest first."""
 
 
 def differences(primary: Measure, gate: Gate, pairs: Sequence[Pair]) -> Floats:
@@ -104,7 +109,7 @@ def differences(primary: Measure, gate: Gate, pairs: Sequence[Pair]) -> Floats:
 
 @dataclass(frozen=True)
 class FinalistTest:
-    """For one challenger that was chosen without these days."""
+    """A paired test of one challenger that was chosen without these days."""
 
     primary: Measure
     gate: Gate
@@ -112,6 +117,7 @@ class FinalistTest:
     horizon: int
 
     def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+        """A t-test of the last period, or a bootstrap if the reward has no daily series."""
         d = differences(self.primary, self.gate, pairs[-1:])
         if self.primary.daily:
             return Evidence("paired_t", paired_t(d), self.level, d, self._critical_value)
@@ -132,7 +138,7 @@ class FinalistTest:
 
 
 class PooledTest:
-    """For challengers that were all chosen before anyone saw train or the holdout."""
+    """A sign-flip test of challengers that were all chosen before anyone saw these days."""
 
     def __init__(
         self, primary: Measure, gate: Gate, level: float, family: Sequence[Floats]
@@ -143,6 +149,7 @@ class PooledTest:
         self._critical_value = self._flips.critical_value(level)
 
     def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+        """Test all the periods end to end, against the luckiest of the family."""
         d = differences(self._primary, self._gate, pairs)
         alone = paired_t(differences(self._primary, self._gate, pairs[-1:]))
         p_value = self._flips.p_value(d)
@@ -151,7 +158,7 @@ class PooledTest:
 
 @dataclass(frozen=True)
 class AnytimeTest:
-    """For a shadow that is looked at every day. All of this is frozen when the shadow starts."""
+    """A test that stays valid when a shadow is looked at daily. It is fixed at the start."""
 
     primary: str
     sigma: float
@@ -161,12 +168,14 @@ class AnytimeTest:
 
     @classmethod
     def frozen_on(cls, train: Pair, primary: str, challengers: int, alpha: float) -> "AnytimeTest":
+        """The test of one among so many `challengers`, with its scale taken from train."""
         champion, challenger = train.daily(reward := find_reward(primary))
         sigma = float(paired.daily_difference(reward, champion, challenger).std(ddof=1))
         scale = paired.volatility_scale(champion, challenger)
         return cls(primary, sigma or FALLBACK_SIGMA, scale, challengers, alpha)
 
     def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+        """Test the shadow, which is the last period, for a lead and for harm."""
         reward = find_reward(self.primary)
         d = paired.daily_difference(reward, *pairs[-1].daily(reward), self.scale)
         ahead, behind = (np.append(1.0, e_values(signed, self.sigma)) for signed in (d, -d))
@@ -186,7 +195,7 @@ class AnytimeTest:
         )
 
     def after_restarts(self, count: int) -> "AnytimeTest":
-        """Each halves the level, so that all the restarts together add at most `alpha`."""
+        """With its level halved for each restart, so that all add at most `alpha`."""
         return replace(self, alpha=self.alpha / 2**count)
 
     @property

@@ -51,6 +51,8 @@ Names = Annotated[
 
 
 class ChallengerSpec(StrictModel):
+    """One entry of a spec's `challengers`."""
+
     id: ChallengerId
     override: dict[str, Any] | None = None
     file: str | None = None
@@ -63,6 +65,8 @@ class ChallengerSpec(StrictModel):
 
 
 class GuardrailSpec(StrictModel):
+    """One entry of a spec's `guardrails`."""
+
     reward: str
     threshold: float | None = None
     worse_by: Annotated[float, Field(ge=0)] | None = None
@@ -87,6 +91,8 @@ GuardrailOrName = Annotated[
 
 
 class WindowSpec(StrictModel):
+    """A spec's `window`. With no `train`, the default windows apply."""
+
     train: Days | None = None
     holdout: Days | None = None
     embargo_days: Annotated[int, Field(ge=0, le=1000)] = DEFAULT_EMBARGO
@@ -123,6 +129,8 @@ class SpecHeader(StrictModel):
 
 
 class Spec(SpecHeader):
+    """An experiment's YAML file."""
+
     note: str = ""
     challengers: Annotated[tuple[ChallengerSpec, ...], Field(max_length=MAX_CHALLENGERS)] = ()
     grid: dict[str, Any] = Field(default_factory=dict)

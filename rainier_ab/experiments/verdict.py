@@ -22,6 +22,8 @@ TestName = Literal["paired_t", "bootstrap", "sign_flip", "anytime"]
 
 @dataclass(frozen=True)
 class Condition:
+    """One condition of the bar: the value found, the limit, and both in a sentence."""
+
     name: str
     passed: bool
     value: int | float | None
@@ -46,6 +48,8 @@ class Edge:
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a challenger should replace the champion, with the figures behind that."""
+
     candidate_id: str
     verdict: Decision
     reason: str

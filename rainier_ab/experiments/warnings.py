@@ -22,7 +22,7 @@ MOST_NAMED = 3
 def run_warnings(
     workspace: Workspace, evaluator: Evaluator, cards: Sequence[Scorecard]
 ) -> list[str]:
-    """`cards` starts with the champion's."""
+    """What a reader should know of these scorecards, of which the champion's is first."""
     experiment, corpus = evaluator.experiment, evaluator.corpus
     # Only those that are shown, since a warning may give away a result.
     shown = {card.candidate_id for card in cards}

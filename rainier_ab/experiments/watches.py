@@ -48,6 +48,7 @@ def _watch_after(promotion: Row, champion: Champion) -> Experiment:
 
 
 def watch_spec(workspace: Workspace, experiment: Experiment) -> dict[str, object] | None:
+    """The spec under which the champion is shadowed once a challenger has replaced it."""
     try:
         train = plan_experiment(workspace, experiment, pin=False).train.window
     except RainierError:

@@ -28,7 +28,7 @@ REMEDY = (
 
 
 def why_no_finalist(train: Evaluator, cards: Sequence[Scorecard]) -> str | None:
-    """What to settle, if train's two readings choose different finalists."""
+    """What to settle, if suspect moves decide which challenger is best on train."""
     experiment, objective = train.experiment, train.experiment.objective
     others = [replace(card, rewards=card.rewards_without_suspects) for card in cards]
     published, other = choose_finalist(objective, cards), choose_finalist(objective, others)
@@ -39,7 +39,7 @@ def why_no_finalist(train: Evaluator, cards: Sequence[Scorecard]) -> str | None:
     questions = "".join(f"\n  {each.question}" for each in ranked[:MOST_ASKED])
     return (
         f"On train, {published} is the best challenger as published, and {other} without the "
-        f"suspect moves. The holdout stays locked until they agree. Settle these first:{questions}"
+        f"suspect moves. The holdout stays sealed until they agree. Settle these first:{questions}"
     )
 
 
@@ -109,13 +109,15 @@ def _withheld(published: Verdict, suspects: Sequence[Suspect]) -> Verdict:
 
 
 class Unpriced(NamedTuple):
+    """A pick that lacks a bar, as indices into the corpus."""
+
     session: int  # The one with no bar.
     symbol: int
     picked: int
 
 
 def unpriced_picks(evaluator: Evaluator, candidate: Candidate) -> tuple[set[Unpriced], int]:
-    """Those with no bar on the day that they are bought or, in a basket, sold. And all, counted.
+    """The picks with no bar when they are bought or, in a basket, sold, and the count of all.
 
     A gap that has an action or the user's answer in it is known to be real, and is left out.
     """
@@ -136,7 +138,7 @@ def unpriced_picks(evaluator: Evaluator, candidate: Candidate) -> tuple[set[Unpr
 def unless_unpriced(
     verdict: Verdict, evaluator: Evaluator, challenger: Candidate, tolerated: float = 0.0
 ) -> Verdict:
-    """Withhold a decision if more than a share of the picks is unpriced on one side alone."""
+    """The verdict, withheld if over a share of one side's own picks have no price."""
     if verdict.test is None:
         return verdict
     sides = evaluator.experiment.champion.candidate, challenger

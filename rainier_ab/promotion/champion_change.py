@@ -98,7 +98,7 @@ class ChampionChange(Result):
 
 
 def earlier_versions(workspace: Workspace, champion: Champion) -> list[Champion]:
-    """Oldest first."""
+    """The champion's versions in its history folder, oldest first."""
     paths = sorted(_history_folder(workspace, champion.name).glob("v*.yaml"))
     return sorted(
         (read_champion(workspace, path) for path in paths), key=lambda c: c.header.version

@@ -47,6 +47,7 @@ class NotEligibleError(RefusedError):
 
 
 def verdict_of(row: Row) -> Verdict:
+    """The verdict that a registry row holds."""
     return _VERDICT.validate_python(row["detail"]["verdict"])
 
 
@@ -70,7 +71,7 @@ def waiting_verdicts(store: Store, experiment: Experiment) -> list[str]:
 def promotion_eligibility(
     workspace: Workspace, experiment: Experiment, challenger: Candidate
 ) -> Eligibility:
-    """From its latest verdicts on a holdout and on a shadow, whichever experiment gave them."""
+    """Whether the challenger may be promoted, by its latest holdout and shadow verdicts."""
     rows = _verdict_rows(workspace.store, experiment, settings_hash=challenger.hash)
     # One that was not the finalist has a verdict, but was never tested.
     rows = [row for row in rows if verdict_of(row).test] or rows

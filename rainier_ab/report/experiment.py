@@ -42,6 +42,8 @@ MOST_ROWS = 12
 
 @dataclass(frozen=True)
 class Position:
+    """One bought pick, and its return after costs."""
+
     symbol: str
     bought: date
     sold: date
@@ -50,6 +52,8 @@ class Position:
 
 @dataclass(frozen=True)
 class OwnPicks:
+    """The `count` positions, out `of` all of one side's, that the other side did not take."""
+
     count: int
     of: int
     mean_return: float | None
@@ -57,7 +61,7 @@ class OwnPicks:
 
 
 def own_picks(pair: Pair) -> tuple[OwnPicks, OwnPicks]:
-    """The champion's, and then the challenger's."""
+    """The positions that only the champion took, and those that only the challenger took."""
     theirs, ours = map(_positions, pair.sides)
     return _only(theirs, ours), _only(ours, theirs)
 
@@ -95,6 +99,7 @@ class _Stage:
 
 
 def report_path(workspace: Workspace, experiment_id: str) -> Path:
+    """Where an experiment's report is written."""
     return workspace.root / "reports" / f"{experiment_id}.html"
 
 

@@ -26,10 +26,12 @@ def write_page(path: Path, template: str, **context: object) -> Path:
 
 
 def number(value: float | None, places: int = 2, sign: str = "") -> str:
+    """A value to so many places, or a dash for None. `sign` may be "+"."""
     return "–" if value is None else f"{value:{sign},.{places}f}".replace("-", "−")
 
 
 def percent(value: float | None, places: int = 1, sign: str = "") -> str:
+    """A share as a percentage, or a dash for None. `sign` may be "+"."""
     return "–" if value is None else f"{number(value * 100, places, sign)}%"
 
 

@@ -29,12 +29,15 @@ MOST_POINTS = 240
 
 @dataclass(frozen=True)
 class Line:
+    """One equity curve of a plot."""
+
     name: str
     colour: str
     equity: Equity
 
 
 def styled(figure: go.Figure, height: int = 320) -> go.Figure:
+    """The figure in the look that all plots share."""
     axis = {"gridcolor": RULE, "zerolinecolor": BENCHMARK, "automargin": True}
     figure.update_layout(
         template="none",
@@ -113,6 +116,7 @@ def difference_plot(pair: Pair, d: Floats) -> go.Figure:
 
 
 def fold_plot(champion: Scorecard, challenger: Scorecard, primary: str) -> go.Figure:
+    """Bars of the two candidates' primary reward in each walk-forward fold."""
     bars = [
         go.Bar(
             x=[fold.test.partition("..")[0] for fold in card.folds],

@@ -22,6 +22,8 @@ from rainier_ab.scoring.windows import FORWARD_HORIZONS, Span, Terms
 
 @dataclass(frozen=True)
 class RankedName:
+    """One ranked symbol, with its composite score and its forward returns by horizon."""
+
     symbol: str
     composite: float
     fwd_return: Mapping[int, float | None]
@@ -39,6 +41,7 @@ class BasketDay:
 
 
 def basket_day(ranking: Ranking, session: int, size: int) -> BasketDay:
+    """The first `size` names of one session's ranking, as plain objects."""
     universe, corpus = ranking.universe, ranking.universe.corpus
     rows = ranking.ordered_rows[universe.starts[session] : universe.starts[session + 1]]
     horizons = sorted({*FORWARD_HORIZONS, universe.terms.horizon})
@@ -116,6 +119,7 @@ class Baskets:
         return self.ranking.rank_correlations()
 
     def day(self, session: int) -> BasketDay:
+        """One session's basket, as plain objects."""
         if session not in self._days:
             self._days[session] = basket_day(self.ranking, session, self.rows.shape[1])
         return self._days[session]
@@ -155,6 +159,7 @@ class BasketOutcomes:
         return _mean_at(self._baskets.rank_correlations, self._sessions)
 
     def holds(self) -> Holds:
+        """Every bought pick, with its sessions and its return."""
         universe = self._baskets.universe
         rows = self._baskets.rows[self._sessions].ravel()
         rows = rows[rows != NO_PICK]

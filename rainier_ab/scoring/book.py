@@ -45,6 +45,7 @@ class Growth(NamedTuple):
 
 
 def tape_of(corpus: Corpus, terms: Terms) -> Tape:
+    """The corpus's prices and the costs, laid out for the book's compiled code."""
     payouts = corpus.payouts[np.argsort(corpus.payouts["symbol"], kind="stable")]
     starts = offsets(np.bincount(payouts["symbol"], minlength=len(corpus.symbols)))
     prices = corpus.traded_open, corpus.latest_close
@@ -99,6 +100,7 @@ def sales(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> tuple[Floa
 
 
 def forward_returns(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> Floats:
+    """Each pick's return after costs, from the open after its session. NaN if unknown."""
     return sales(tape, symbols, sessions, horizon)[0]
 
 

@@ -15,6 +15,8 @@ NEGLIGIBLE = 1e-12
 
 
 class Summary(NamedTuple):
+    """The figures of daily returns that one compiled pass gives."""
+
     growth: float  # Final equity, from a start of 1.
     mean: float
     deviation: float  # With n - 1 degrees of freedom.

@@ -12,6 +12,8 @@ Scores = Mapping[str, float | None]
 
 @dataclass(frozen=True)
 class Guardrail:
+    """A limit on one reward, which a challenger must keep within."""
+
     reward: Measure
     threshold: float | None = None
     worse_by: float | None = None
@@ -43,12 +45,15 @@ class Guardrail:
         return min(limits, key=lambda limit: sign * limit, default=None)
 
     def passes(self, value: float | None, champion: float | None) -> bool:
+        """Whether `value` is within the limit, given the champion's. None never is."""
         limit = self.limit(champion)
         return value is not None and limit is not None and advantage(self.reward, value, limit) >= 0
 
 
 @dataclass(frozen=True)
 class Objective:
+    """An experiment's rewards: the one to win on, the guardrails, and those only reported."""
+
     primary: Measure
     guardrails: tuple[Guardrail, ...]
     secondary: tuple[Measure, ...]

@@ -16,6 +16,8 @@ from rainier_ab.scoring.rewards import Measure, Reward, advantage, rests_on_hold
 
 @dataclass(frozen=True)
 class Pair:
+    """The champion's outcomes and a challenger's, over the same days."""
+
     champion: Outcomes
     challenger: Outcomes
 

@@ -28,6 +28,7 @@ class Universe:
         self._returns: dict[int, Floats] = {}
 
     def forward_returns(self, horizon: int) -> Floats:
+        """Each row's return after costs over `horizon` sessions. NaN if unknown."""
         if horizon not in self._returns:
             self._returns[horizon] = forward_returns(self.tape, self.symbol, self.session, horizon)
         return self._returns[horizon]

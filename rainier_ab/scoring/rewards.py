@@ -27,6 +27,8 @@ _REGISTERED: dict[str, "Reward"] = {}
 
 @dataclass(frozen=True)
 class Reward:
+    """A registered reward. `register` describes its fields."""
+
     name: str
     input_type: InputType
     role: Role
@@ -42,6 +44,7 @@ class Reward:
         return (self,)
 
     def __call__(self, outcomes: "Outcomes") -> float | None:
+        """Its value for these outcomes, or None where it is undefined."""
         if (given := getattr(outcomes, self.input_type)) is None:
             raise InvalidOptionError(f"reward {self.name!r} needs {self.input_type}, and got none.")
         try:
@@ -77,6 +80,7 @@ class Ratio:
         return self.numerator, self.denominator
 
     def __call__(self, outcomes: "Outcomes") -> float | None:
+        """Its value for these outcomes, or None unless the denominator is above 0."""
         above, below = self.numerator(outcomes), self.denominator(outcomes)
         # A loss over a negative number would read as a win.
         return None if above is None or below is None or below <= 1e-12 else above / below
@@ -97,6 +101,7 @@ def merit(reward: Measure, scores: Mapping[str, float | None]) -> float:
 
 
 def rests_on_holds(reward: Measure) -> bool:
+    """Whether it reads picks or trades, whose holds overlap, and not only daily returns."""
     return any(part.input_type != "equity" for part in reward.parts)
 
 
@@ -142,6 +147,7 @@ def register(
 
 
 def registered_rewards() -> list[Reward]:
+    """The shipped rewards and the user's own."""
     return list(_registry().values())
 
 
@@ -163,6 +169,7 @@ def find_reward(name: str, supplied: Collection[InputType] = get_args(InputType)
 
 
 def source_of(function: Callable[..., object]) -> str:
+    """The file that defines a function, or else its description."""
     code = getattr(function, "__code__", None)
     return code.co_filename if code else repr(function)
 

@@ -11,6 +11,7 @@ SHOWN_DIFFERENCE = 5e-5  # Half of the last digit that tables show.
 
 
 def readings_differ(published: Rewards, without_suspects: Rewards) -> bool:
+    """Whether the suspect moves change any reward by as much as tables show."""
     return any(
         value != other and (value is None or other is None or abs(value - other) > SHOWN_DIFFERENCE)
         for name, other in without_suspects.items()
@@ -70,6 +71,8 @@ class CutOrders:
 
 @dataclass(frozen=True, slots=True)
 class Scorecard:
+    """One candidate's results over one window."""
+
     candidate_id: str
     candidate_type: str
     candidate_key: str

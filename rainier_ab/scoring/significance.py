@@ -47,11 +47,13 @@ class SignFlips:
         self._greatest = np.sort(greatest)
 
     def p_value(self, d: Floats) -> float:
+        """The share of flips in which the family's best does as well as `d`."""
         # The slack makes a flip that ties count against the challenger, despite rounding.
         below = np.searchsorted(self._greatest, _unit_blocks(d[None]).sum() - 1e-4)
         return float(1 + FLIPS - below) / (1 + FLIPS)
 
     def critical_value(self, level: float) -> float:
+        """The statistic that a challenger needs, to pass at `level`."""
         return float(np.quantile(self._greatest, 1 - level))
 
 
@@ -80,6 +82,8 @@ def e_values(d: Floats, sigma: float) -> Floats:
 
 @dataclass(frozen=True)
 class Resampled:
+    """What a bootstrap found of a challenger's gain."""
+
     gain: float
     gains: Floats  # NaN where a resample leaves the reward undefined.
 
@@ -110,6 +114,7 @@ def block_length(d: Floats, at_least: int = 1) -> int:
 
 
 def resample_gain(pair: Pair, reward: Measure, horizon: int, seed: int) -> Resampled | None:
+    """A paired stationary bootstrap (Politis and Romano, 1994) of the gain in `reward`."""
     # Importing arch takes a second, which only a verdict should pay.
     from arch.bootstrap import StationaryBootstrap
 

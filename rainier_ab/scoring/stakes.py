@@ -62,6 +62,7 @@ class Stake(NamedTuple):
     matters: Flags
 
     def against(self, rival: "Stake") -> "Stake":
+        """This stake less a rival's."""
         return Stake(self.change - rival.change, self.matters | rival.matters)
 
     def ranked(self, suspects: Sequence[Suspect]) -> dict[Suspect, float]:

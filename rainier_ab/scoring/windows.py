@@ -45,11 +45,14 @@ class Span:
 
 
 def days_of(corpus: "Corpus", span: Span) -> Window:
+    """The first and last day of a span of the corpus's sessions."""
     return Window(corpus.day(span.first), corpus.day(span.last))
 
 
 @dataclass(frozen=True)
 class Fold:
+    """One step of a walk-forward: the sessions to choose on, and those to test on."""
+
     train: Span
     test: Span
 

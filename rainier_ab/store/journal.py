@@ -35,10 +35,12 @@ class Journal:
         self._targets: dict[Path, None] = {}
 
     def stage(self, target: Path, content: bytes) -> None:
+        """Write a file's new content beside it. Nothing changes until the commit."""
         self._targets[target] = None
         _write_durably(staged_path(target), content)
 
     def commit(self) -> None:
+        """Make all that was staged take effect."""
         _sync_folders(target.parent for target in self._targets)
         names = [Path(os.path.relpath(target, self._root)).as_posix() for target in self._targets]
         write_atomically(self._path, json.dumps(names).encode())
@@ -69,6 +71,7 @@ class Journal:
 
 
 def staged_path(target: Path) -> Path:
+    """Where a file's new content waits."""
     # pandas and DuckDB pass over a name like this one.
     return target.with_name(f".{target.name}.staged")
 

@@ -29,11 +29,13 @@ class Part(BaseModel, frozen=True):
     last: date | None
 
     def touches(self, first: date | None, last: date | None) -> bool:
+        """Whether it may have rows dated from `first` to `last`."""
         too_early = first and self.last and self.last < first
         too_late = last and self.first and self.first > last
         return not (too_early or too_late)
 
     def is_intact(self, path: Path) -> bool:
+        """Whether the file at `path` is what was written."""
         return path.is_file() and crc32(path.read_bytes()) == self.crc32
 
     def content(self, path: Path) -> bytes:
@@ -46,6 +48,8 @@ class Part(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel):
+    """The store's format, its revision, and the files of each table."""
+
     format_version: int
     revision: int
     tables: dict[str, list[Part]]
@@ -78,6 +82,7 @@ class Manifest(BaseModel):
 
 
 def read_manifest(path: Path, may_be_absent: bool = False) -> Manifest:
+    """The manifest at `path`, or that of an empty store. A newer format is refused."""
     if not path.exists():
         if not may_be_absent and any(path.parent.glob(_PARTS)) and not path.exists():
             raise StoreError(f"{path} is missing, and its tables are not. Restore it.")

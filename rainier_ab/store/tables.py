@@ -48,6 +48,7 @@ class Table:
         return self.schema.append(pa.field("revision", pa.int64()))
 
     def as_stored(self, rows: pa.Table, revision: int) -> pa.Table:
+        """The rows in the table's columns and order, marked with their revision."""
         rows = rows.select(self.schema.names).cast(self.schema)
         if self.day_column:
             rows = rows.sort_by(self.day_column)
@@ -208,6 +209,8 @@ class Store:
 
 
 class Transaction:
+    """One change to the store, which takes effect when its `with` block ends."""
+
     def __init__(self, store: Store, manifest: Manifest, journal: Journal) -> None:
         self.revision = manifest.revision + 1
         self.has_changes = False
@@ -217,6 +220,7 @@ class Transaction:
         self._appended: set[str] = set()
 
     def append(self, table: Table, rows: pa.Table) -> None:
+        """Add rows to a table."""
         if not rows.num_rows:
             return
         rows = table.as_stored(rows, self.revision)
@@ -271,6 +275,7 @@ def _on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list
 
 
 def read_checked(path: Path, part: Part, columns: list[str] | None = None) -> pa.Table:
+    """The rows of one file, having checked it against the manifest."""
     return pq.ParquetFile(pa.BufferReader(part.content(path))).read(columns, use_threads=False)
 
 

@@ -13,7 +13,7 @@ from rainier_ab_tests.support import CHECKOUT
 
 def declared_tables():
     for path in (CHECKOUT / "rainier_ab").rglob("*.py"):
-        if re.search(r"(?<![\w.])Table\(|store\.Table\(", path.read_text()):
+        if re.search(r"(?<![\w.])(Table|Log)[\[(]", path.read_text()):
             module = import_module(".".join(path.relative_to(CHECKOUT).with_suffix("").parts))
             yield from (value for value in vars(module).values() if isinstance(value, Table))
 

@@ -1,5 +1,7 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 import rainier_ab as ab
 from rainier_ab.errors import StoreError
 from rainier_ab.market.columns import row_keys
+from rainier_ab.store.manifest import Part
 from rainier_ab.store.tables import Store, Table
 
 NOTES = Table("notes", pa.schema({"day": pa.date32(), "n": pa.int64()}), "day", part_rows=3)
@@ -45,6 +48,33 @@ def test_reads_only_what_is_new(store):
         assert store.read_after(NOTES, count)["n"].to_pylist() == [1, 2, 3, 4, 5][count:]
     (store.folder / "notes" / "000001.parquet").write_bytes(b"never read")
     assert len(store.read_after(NOTES, 3)) == 2
+
+
+def test_a_reader_sees_a_whole_state_at_every_step_of_a_commit(store, monkeypatch):
+    seen, replace = [], Path.replace
+
+    def replace_and_read(path, target):
+        replace(path, target)
+        # In another thread, which does not hold the writer's lock.
+        seen.append(tuple(reader.submit(numbers, store).result(timeout=10)))
+
+    monkeypatch.setattr(Path, "replace", replace_and_read)
+    with ThreadPoolExecutor(1) as reader:
+        append(store, [6, 7, 8, 9, 10])
+    before, after = tuple(range(1, 6)), tuple(range(1, 11))
+    assert seen == [before, after, after, after, after]
+
+
+def test_a_reader_that_a_writer_overtakes_starts_over(store, monkeypatch):
+    content = Part.content
+
+    def overtaken(part, path):
+        monkeypatch.undo()
+        append(store, [6])
+        return content(part, path)
+
+    monkeypatch.setattr(Part, "content", overtaken)
+    assert numbers(store, first=date(2024, 1, 4)) == [4, 5, 6]
 
 
 def test_a_transaction_that_fails_leaves_no_trace(store):

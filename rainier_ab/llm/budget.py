@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import RefusedError
 from rainier_ab.llm.call_log import Tokens, cost_usd, estimate_tokens, total_cost
 from rainier_ab.llm.questions import Request
 from rainier_ab.llm.settings import Limits
@@ -11,18 +11,20 @@ from rainier_ab.llm.settings import Limits
 TYPICAL_ANSWER_TOKENS = 400
 
 
-class BudgetSpentError(RainierError):
-    """The next call could pass a budget. Every answer so far is stored."""
+class BudgetSpentError(RefusedError):
+    """The next call could exceed a budget. Every answer so far is stored."""
 
 
 @dataclass(frozen=True)
 class Charge:
+    """What one call costs. `usd` is None for a model of unknown price."""
+
     usd: float | None
     tokens: int
 
 
 def worst_case(request: Request) -> Charge:
-    """No token is shorter than a byte, and writing one to a cache costs the most."""
+    """The most that a request can cost: a token for each byte, all written to the cache."""
     sent, answered = sum(len(part.encode()) for part in request.parts), request.question.max_tokens
     return Charge(
         cost_usd(request.question.model, Tokens(sent, answered, 0, sent)), sent + answered
@@ -30,6 +32,8 @@ def worst_case(request: Request) -> Charge:
 
 
 class Budget:
+    """One run's spending. `spent_today(for_shadow)` gives the workspace's dollars for the day."""
+
     def __init__(self, limits: Limits, spent_today: Callable[[bool], float]) -> None:
         self.spent_usd = 0.0
         self.unpriced_tokens = 0
@@ -67,6 +71,7 @@ class Budget:
         return None
 
     def spend(self, charge: Charge) -> None:
+        """Count a call that has ended."""
         self.spent_usd += charge.usd or 0.0
         self.unpriced_tokens += charge.tokens if charge.usd is None else 0
 
@@ -77,7 +82,7 @@ class Budget:
 
 
 def describe_estimate(requests: Iterable[Request], limits: Limits) -> str:
-    """What these calls should cost, before any answer is re-asked. Equal ones count once."""
+    """A sentence on what the requests should cost, before any re-asking. Equal ones count once."""
     costs, tokens, unpriced = [], 0, set()
     for request in {request.hash: request for request in requests}.values():
         question = request.question

@@ -5,49 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from threading import Lock
-from typing import Any, NamedTuple
-
-import pyarrow as pa
+from typing import NamedTuple, TypedDict
 
 from rainier_ab.extras import require_extra
 from rainier_ab.llm.settings import Model
-from rainier_ab.store.log import TIMESTAMP
+from rainier_ab.store.log import Log, Record, Stamped
 from rainier_ab.store.manifest import Manifest
-from rainier_ab.store.tables import Store, Table
+from rainier_ab.store.tables import Store
 
 BYTES_A_TOKEN = 3
-SHADOW_PURPOSE = "shadow: "  # It starts the purpose of each call made for a paper basket.
-_ABOUT = {
-    "recorded_at": TIMESTAMP,
-    "prompt_hash": pa.string(),
-    "model": pa.string(),
-    "purpose": pa.string(),
-}
-CALLS = Table(
-    "model_calls",
-    pa.schema(
-        _ABOUT
-        | {
-            "input_tokens": pa.int64(),
-            "output_tokens": pa.int64(),
-            "seconds": pa.float64(),
-            "cost_usd": pa.float64(),
-            "budgeted_usd": pa.float64(),
-            "answer": pa.string(),
-            "failure": pa.string(),
-        }
-    ),
-    part_rows=1_000,
-)
-REJECTIONS = Table(
-    "model_rejections",
-    pa.schema(_ABOUT | {"kind": pa.string(), "reason": pa.string()}),
-    part_rows=5_000,
-)
 
 
 class Tokens(NamedTuple):
-    """`input` includes those read from and written to a cache, and `output` any reasoning."""
+    """A call's token counts. `input` includes cached ones, and `output` any reasoning."""
 
     input: int
     output: int
@@ -56,12 +26,12 @@ class Tokens(NamedTuple):
 
 
 def estimate_tokens(text: str) -> int:
-    """About right for JSON with figures in it, and high for English prose."""
+    """The tokens in `text`: about right for JSON with figures, and high for English prose."""
     return -(-len(text.encode()) // BYTES_A_TOKEN)
 
 
 def cost_usd(model: Model, tokens: Tokens) -> float | None:
-    """At the stated prices, or else at a hosted model's list prices, those of its cache too."""
+    """The cost at the model's stated prices, or else at its list prices. None if it has neither."""
     if model.input_price is not None and model.output_price is not None:
         return (tokens.input * model.input_price + tokens.output * model.output_price) / 1e6
     if model.provider is None:
@@ -82,7 +52,7 @@ def cost_usd(model: Model, tokens: Tokens) -> float | None:
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
-    """Unknown if any part is."""
+    """The sum of the costs, or None if any of them is unknown."""
     total = 0.0
     for cost in costs:
         if cost is None:
@@ -92,13 +62,12 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
 
 
 @dataclass(frozen=True)
-class Call:
-    """It has an `answer`, a `failure`, or for a refusal both. What is unknown is None."""
+class Call(Stamped):
+    """One request to a model. It has an `answer`, a `failure`, or for a refusal both."""
 
-    recorded_at: datetime
     prompt_hash: str
     model: str
-    purpose: str
+    purpose: str  # A label for people.
     input_tokens: int | None
     output_tokens: int | None
     seconds: float
@@ -106,14 +75,33 @@ class Call:
     budgeted_usd: float | None  # The cost, or for a call that reported none, the most it can be.
     answer: str | None
     failure: str | None
+    for_shadow: bool = False  # Whether it drew on the paper shadow's half of the daily budget.
 
     @property
     def tokens(self) -> int:
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
 
-class Records:
-    """The first stored answer to a prompt is its answer for good, in every process."""
+@dataclass(frozen=True)
+class Rejection(Stamped):
+    """One fault that was found in the answer to the call with this `prompt_hash`."""
+
+    prompt_hash: str
+    model: str
+    purpose: str
+    kind: str
+    reason: str
+
+
+CALLS = Log("model_calls", Call, part_rows=1_000)
+REJECTIONS = Log("model_rejections", Rejection, part_rows=5_000)
+
+
+class CallLog:
+    """A store's calls, held in memory. The first stored answer to a prompt stays its answer.
+
+    `answers` has that call for each prompt's hash. Only `save` takes the store's lock.
+    """
 
     def __init__(self, store: Store) -> None:
         self.answers: dict[str, Call] = {}
@@ -122,23 +110,25 @@ class Records:
         self._spent: defaultdict[tuple[date, bool], float] = defaultdict(float)
         self._rejected: set[tuple[str, str]] = set()
         self._unsaved_calls: list[Call] = []
-        self._unsaved_rejections: list[dict[str, Any]] = []
+        self._unsaved_rejections: list[Rejection] = []
         self._saving = Lock()
-        with store.locked() as manifest:
-            self._catch_up(manifest)
+        self._catch_up(store.manifest())
 
     def spent_today(self, for_shadow: bool) -> float:
+        """The dollars of today's saved calls (by UTC) for the paper shadow, or of all others."""
         return self._spent.get((datetime.now(UTC).date(), for_shadow), 0.0)
 
     def add(self, call: Call) -> None:
+        """Keep a call for the next `save`."""
         self._unsaved_calls.append(call)
 
     def reject(self, call: Call, kind: str, reason: str) -> None:
-        """A replay meets the same faults again, and they are logged once."""
+        """Keep a fault in the call's answer for the next `save`, unless it is already logged."""
         if (call.prompt_hash, reason) not in self._rejected:
             self._rejected.add((call.prompt_hash, reason))
-            about = {name: getattr(call, name) for name in _ABOUT}
-            self._unsaved_rejections.append(about | {"kind": kind, "reason": reason})
+            about = call.prompt_hash, call.model, call.purpose
+            rejection = Rejection(*about, kind, reason, recorded_at=call.recorded_at)
+            self._unsaved_rejections.append(rejection)
 
     def save(self) -> None:
         """Store all that was added, in one change. Another thread may go on adding."""
@@ -146,65 +136,78 @@ class Records:
             calls, rejections = self._unsaved_calls[:], self._unsaved_rejections[:]
             if not calls and not rejections:
                 return
-            with self._store.locked() as manifest, self._store.transaction() as transaction:
-                self._catch_up(manifest)
-                rows = list(map(vars, calls))
-                transaction.append(CALLS, pa.Table.from_pylist(rows, CALLS.schema))
-                transaction.append(REJECTIONS, pa.Table.from_pylist(rejections, REJECTIONS.schema))
+            with self._store.transaction() as transaction:
+                self._catch_up(transaction.manifest)
+                CALLS.append(transaction, calls)
+                REJECTIONS.append(transaction, rejections)
             self._seen.update({CALLS.name: len(calls), REJECTIONS.name: len(rejections)})
             self._note(calls)
             del self._unsaved_calls[: len(calls)], self._unsaved_rejections[: len(rejections)]
 
     def _catch_up(self, manifest: Manifest) -> None:
         """Take in what other runs have stored."""
-        self._note(Call(**row) for row in self._unseen(CALLS, manifest, CALLS.schema.names))
-        rejections = self._unseen(REJECTIONS, manifest, ["prompt_hash", "reason"])
-        self._rejected.update((row["prompt_hash"], row["reason"]) for row in rejections)
+        self._note(self._unseen(CALLS, manifest))
+        rejections = self._unseen(REJECTIONS, manifest)
+        self._rejected.update((each.prompt_hash, each.reason) for each in rejections)
 
-    def _unseen(self, table: Table, manifest: Manifest, columns: list[str]) -> list[dict[str, Any]]:
-        seen = self._seen[table.name]
-        if seen == sum(part.rows for part in manifest.tables.get(table.name, [])):
+    def _unseen(self, log: Log[Record], manifest: Manifest) -> list[Record]:
+        seen = self._seen[log.name]
+        if seen == sum(part.rows for part in manifest.tables.get(log.name, [])):
             return []
-        rows = self._store.read_after(table, seen)
-        self._seen[table.name] += len(rows)
-        return list(rows.select(columns).to_pylist())
+        rows = self._store.read_after(log, seen)
+        self._seen[log.name] += len(rows)
+        return log.records(rows)
 
     def _note(self, calls: Iterable[Call]) -> None:
         for call in calls:
-            for_shadow = call.purpose.startswith(SHADOW_PURPOSE)
-            self._spent[call.recorded_at.date(), for_shadow] += call.budgeted_usd or 0.0
+            self._spent[call.recorded_at.date(), call.for_shadow] += call.budgeted_usd or 0.0
             if call.answer is not None:
                 self.answers.setdefault(call.prompt_hash, call)
 
 
 def read_calls(store: Store) -> list[Call]:
-    return [Call(**row) for row in store.read(CALLS, columns=CALLS.schema.names).to_pylist()]
+    """Every stored call, oldest first."""
+    return CALLS.read(store)
 
 
-def summarize_models(store: Store) -> list[dict[str, Any]]:
+class ModelSummary(TypedDict):
+    """One row of `show models`. Tokens, seconds and cost are of the calls that were answered."""
+
+    model: str
+    answers: int
+    failed_calls: int
+    tokens: int
+    seconds: float
+    cost_usd: float | None
+    rejected: int
+    rejected_rate: float | None
+    causes: str
+
+
+def summarize_models(store: Store) -> list[ModelSummary]:
     """For each model: its answers, their cost, and how many were rejected for each cause."""
     calls: defaultdict[str, list[Call]] = defaultdict(list)
-    for call in read_calls(store):
+    for call in CALLS.read(store):
         calls[call.model].append(call)
     causes: defaultdict[str, set[str]] = defaultdict(set)
-    for row in store.read(REJECTIONS, columns=["prompt_hash", "kind"]).to_pylist():
-        causes[row["prompt_hash"]].add(row["kind"])
+    for rejection in REJECTIONS.read(store):
+        causes[rejection.prompt_hash].add(rejection.kind)
     summaries = []
     for model, made in sorted(calls.items()):
         answered = [call for call in made if call.answer is not None]
         rejected = [causes[call.prompt_hash] for call in answered if causes[call.prompt_hash]]
         counts = Counter(kind for kinds in rejected for kind in sorted(kinds))
         summaries.append(
-            {
-                "model": model,
-                "answers": len(answered),
-                "failed_calls": len(made) - len(answered),
-                "tokens": sum(call.tokens for call in answered),
-                "seconds": sum(call.seconds for call in answered),
-                "cost_usd": total_cost(call.cost_usd for call in answered),
-                "rejected": len(rejected),
-                "rejected_rate": len(rejected) / len(answered) if answered else None,
-                "causes": ", ".join(f"{kind} {count}" for kind, count in counts.most_common()),
-            }
+            ModelSummary(
+                model=model,
+                answers=len(answered),
+                failed_calls=len(made) - len(answered),
+                tokens=sum(call.tokens for call in answered),
+                seconds=sum(call.seconds for call in answered),
+                cost_usd=total_cost(call.cost_usd for call in answered),
+                rejected=len(rejected),
+                rejected_rate=len(rejected) / len(answered) if answered else None,
+                causes=", ".join(f"{kind} {count}" for kind, count in counts.most_common()),
+            )
         )
     return summaries

@@ -7,16 +7,15 @@ from asyncio import sleep
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from anyio.from_thread import start_blocking_portal
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import UnavailableError
 from rainier_ab.extras import require_extra
 from rainier_ab.llm.budget import Budget, BudgetSpentError, Charge, worst_case
-from rainier_ab.llm.call_log import SHADOW_PURPOSE, Call, Records, cost_usd, estimate_tokens
+from rainier_ab.llm.call_log import Call, CallLog, cost_usd, estimate_tokens
 from rainier_ab.llm.questions import Answer, Exchange, Output, Question, Reply, Request
 from rainier_ab.llm.settings import Limits
 from rainier_ab.progress import track
@@ -25,28 +24,28 @@ from rainier_ab.store.tables import Store
 if TYPE_CHECKING:
     from rainier_ab.llm.providers import Connections
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 MAX_WAIT_SECONDS = 120.0
 _RESUME = "Every answer so far is stored, so running it again goes on from here."
-Item = TypeVar("Item")
 
 
-class ModelUnavailableError(RainierError):
+class ModelUnavailableError(UnavailableError):
     """A model gave no answer. That says nothing of its skill, so the run stops unscored."""
 
 
 class ModelSession:
-    """The gateway, within one event loop."""
+    """The gateway inside one event loop. `Gateway.map` hands it to each piece of work."""
 
     def __init__(
         self,
-        records: Records,
+        call_log: CallLog,
         budget: Budget,
         next_call_at: defaultdict[str, float],
         stack: AsyncExitStack,
         for_shadow: bool,
     ) -> None:
-        self._records, self._budget, self._limits = records, budget, budget.limits
+        self._call_log, self._budget, self._limits = call_log, budget, budget.limits
         self._next_call_at = next_call_at
         self._stack, self._for_shadow = stack, for_shadow
         self._slots = asyncio.Semaphore(self._limits.concurrency)
@@ -55,18 +54,22 @@ class ModelSession:
         self._stopped_by: Exception | None = None
 
     async def ask(self, question: Question[Output]) -> Answer[Output]:
-        exchange, answers = Exchange(question), self._records.answers
+        """The answer to a question, from stored calls where there are any, re-asked as needed."""
+        exchange, answers = Exchange(question), self._call_log.answers
         while request := exchange.request:
             if request.hash not in answers:
                 async with self._asking[request.hash], self._slots:
                     if request.hash not in answers:
                         await self._obtain(request)
             for fault in exchange.receive(answers[request.hash]):
-                self._records.reject(answers[request.hash], *fault)
+                self._call_log.reject(answers[request.hash], *fault)
         return exchange.answer
 
     async def together(self, jobs: Iterable[Awaitable[Result]]) -> list[Result]:
-        """After a failure no call starts, but those under way are paid for, and so finish."""
+        """Await the jobs at once, and give their results in order.
+
+        After a failure no new call starts. Those under way are paid for, and so they finish.
+        """
 
         async def watched(job: Awaitable[Result]) -> list[Result]:
             try:
@@ -143,12 +146,11 @@ class ModelSession:
         if tokens := reply.tokens:
             charge = Charge(cost_usd(question.model, tokens), tokens.input + tokens.output)
         self._budget.spend(charge)
-        self._records.add(
+        self._call_log.add(
             Call(
-                recorded_at=datetime.now(UTC),
                 prompt_hash=request.hash,
                 model=question.model.name,
-                purpose=SHADOW_PURPOSE * self._for_shadow + question.purpose,
+                purpose=f"shadow: {question.purpose}" if self._for_shadow else question.purpose,
                 input_tokens=tokens.input if tokens else None,
                 output_tokens=tokens.output if tokens else None,
                 seconds=time.monotonic() - started,
@@ -156,9 +158,10 @@ class ModelSession:
                 budgeted_usd=charge.usd,
                 answer=reply.text,
                 failure=reply.failure,
+                for_shadow=self._for_shadow,
             )
         )
-        await asyncio.to_thread(self._records.save)
+        await asyncio.to_thread(self._call_log.save)
         return reply
 
     def _refuse_if_stopped(self) -> None:
@@ -167,16 +170,20 @@ class ModelSession:
 
 
 class Gateway:
-    """One run's calls, under one budget. Do not use it while holding the store's lock."""
+    """Asks models within one run's `limits`, and stores every call in `store`.
+
+    Do not use it while holding the store's lock.
+    """
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self.limits = limits
-        self.records = Records(store)
+        self.records = CallLog(store)
         self.budget = Budget(limits, self.records.spent_today)
         self._next_call_at: defaultdict[str, float] = defaultdict(float)
 
     def ask(self, question: Question[Output]) -> Answer[Output]:
-        return self.map(lambda line, asked: line.ask(asked), [question])[0]
+        """The answer to one question. A question that was asked before costs nothing."""
+        return self.map(lambda session, asked: session.ask(asked), [question])[0]
 
     def map(
         self,
@@ -184,7 +191,7 @@ class Gateway:
         items: Sequence[Item],
         for_shadow: bool = False,
     ) -> list[Result]:
-        """Await `work` for each item, several at once and earliest first.
+        """Await `work` for each item, several at once, and give the results in the items' order.
 
         Half of a daily budget is kept for the calls that are `for_shadow`.
         """
@@ -211,11 +218,11 @@ class Gateway:
         waiting = iter(track(enumerate(items), "Asking", len(items)))
         results: dict[int, Result] = {}
 
-        async def take_turns(line: ModelSession) -> None:
+        async def take_turns(session: ModelSession) -> None:
             for at, item in waiting:
-                results[at] = await work(line, item)
+                results[at] = await work(session, item)
 
         async with AsyncExitStack() as stack:
-            line = ModelSession(self.records, self.budget, self._next_call_at, stack, for_shadow)
-            await line.together(take_turns(line) for _ in range(self.limits.concurrency))
+            session = ModelSession(self.records, self.budget, self._next_call_at, stack, for_shadow)
+            await session.together(take_turns(session) for _ in range(self.limits.concurrency))
         return [results[at] for at in range(len(items))]

@@ -17,7 +17,7 @@ from pydantic_ai.models.openai import LenientChatCompletion, OpenAIChatModel
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError, RefusedError
 from rainier_ab.llm.call_log import Tokens
 from rainier_ab.llm.questions import Reply, Request
 from rainier_ab.llm.settings import PROVIDER_KEYS, SERVER_KEY, Model
@@ -34,7 +34,54 @@ _PASSING_STATUSES = (408, 409, 429)
 _UNBILLED = Tokens(0, 0)
 
 
+class Connections:
+    """Clients for the models in use, which `stack` closes."""
+
+    def __init__(self, stack: AsyncExitStack, timeout: float) -> None:
+        self._stack = stack
+        self._timeout = timeout
+        self._clients: dict[Model, models.Model] = {}
+        # The library warns of a deprecated model or an ignored setting, with a line of its source.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
+
+    def open(self, model: Model) -> None:
+        """Make the model's client, once. This raises if its key is missing or it is retired."""
+        if model not in self._clients:
+            http = httpx2.AsyncClient(timeout=self._timeout)
+            self._stack.push_async_callback(http.aclose)
+            _refuse_if_replaced(model, client := connect(model, http))
+            self._clients[model] = client
+
+    async def send(self, request: Request) -> Reply:
+        """Make one call to a model that is open. A failure comes back in the reply, unraised."""
+        question, model = request.question, request.question.model
+        try:
+            with anyio.fail_after(self._timeout):
+                response = await _request(self._clients[model], request)
+        except (TimeoutError, httpx2.TimeoutException, exceptions.ModelTimeoutError):
+            return Reply(None, None, f"no answer in {self._timeout:g} s", may_pass=True)
+        except Exception as error:  # A strange reply can raise anything inside a client.
+            return _failure(error, model)
+        used = response.usage
+        counts = used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
+        tokens = Tokens(used.input_tokens, *counts) if used.input_tokens else None
+        text = without_key((response.text or "").encode(errors="replace").decode(), model)
+        if response.finish_reason == "content_filter":
+            return Reply(text, tokens, "refused")
+        if response.finish_reason in ("error", None) and not text:
+            return Reply(None, tokens, "the reply was empty", may_pass=True)
+        if response.finish_reason == "length":
+            _warn_once(
+                f"{model.name} was cut off before the end of an answer. max_tokens is "
+                f"{question.max_tokens:,}, and a model's reasoning counts towards it."
+            )
+        return Reply(text, tokens)
+
+
 class CompatibleModel(OpenAIChatModel):
+    """The client for any server of OpenAI-compatible chat completions."""
+
     def validate_completion(self, response: ChatCompletion) -> LenientChatCompletion:
         """Fill in the labels that nothing here reads, and which local servers often leave out."""
         body = response.model_dump(warnings=False)
@@ -46,19 +93,11 @@ class CompatibleModel(OpenAIChatModel):
         return LenientChatCompletion.model_validate(body)
 
 
-def _usage(usage: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Where the total is more than its parts, the rest is reasoning, which is billed as output."""
-    if not usage or None in (usage["prompt_tokens"], usage["completion_tokens"]):
-        return None
-    sent = usage["prompt_tokens"]
-    total = max(usage["total_tokens"] or 0, sent + usage["completion_tokens"])
-    return usage | {"completion_tokens": total - sent, "total_tokens": total}
-
-
 def connect(model: Model, http: httpx2.AsyncClient) -> models.Model:
-    """The clients' own retries are off, so that every call is paced, budgeted and recorded.
+    """The client for `model`, which sends its requests through `http`.
 
-    Each client takes most of a second to import, so only the one in use is.
+    Its own retries are off, so that every call is paced, budgeted and recorded. Each provider's
+    library takes most of a second to import, so only the one in use is.
     """
     name, key = model.served_name, _key(model)
     if model.provider == "anthropic":
@@ -106,7 +145,10 @@ def connect(model: Model, http: httpx2.AsyncClient) -> models.Model:
 
 
 def without_key(text: str, model: Model) -> str:
-    """Servers quote a key that they refuse. A short one is a placeholder, and may be a word."""
+    """`text` with the model's key blanked out, as servers quote a key that they refuse.
+
+    A short key is left in: it is a placeholder, and may be an ordinary word.
+    """
     key = _key(model)
     return text.replace(key, "[key]") if len(key) >= _SHORTEST_SECRET else text
 
@@ -117,95 +159,23 @@ def _key(model: Model) -> str:
     for name in names:
         if key := os.environ.get(name, "").strip():
             if not (key.isascii() and key.isprintable()):
-                raise RainierError(f"{name} holds characters that no key has. Set it again.")
+                raise InvalidOptionError(f"{name} holds characters that no key has. Set it again.")
             return key
     if model.provider or model.api_key_env:
-        raise RainierError(
+        raise InvalidOptionError(
             f"{model.name} needs a key. Set the environment variable {names[0]}, or choose "
             "another model."
         )
     return _NO_KEY
 
 
-class Connections:
-    """Clients for the models in use, which `stack` closes."""
-
-    def __init__(self, stack: AsyncExitStack, timeout: float) -> None:
-        self._stack = stack
-        self._timeout = timeout
-        self._clients: dict[Model, models.Model] = {}
-        # The library warns of a deprecated model or an ignored setting, with a line of its source.
-        stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
-
-    def open(self, model: Model) -> None:
-        if model not in self._clients:
-            http = httpx2.AsyncClient(timeout=self._timeout)
-            self._stack.push_async_callback(http.aclose)
-            _refuse_if_replaced(model, client := connect(model, http))
-            self._clients[model] = client
-
-    async def send(self, request: Request) -> Reply:
-        question, model = request.question, request.question.model
-        try:
-            with anyio.fail_after(self._timeout):
-                response = await _request(self._clients[model], request)
-        except (TimeoutError, httpx2.TimeoutException, exceptions.ModelTimeoutError):
-            return Reply(None, None, f"no answer in {self._timeout:g} s", may_pass=True)
-        except Exception as error:  # A strange reply can raise anything inside a client.
-            return _failure(error, model)
-        used = response.usage
-        counts = used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
-        tokens = Tokens(used.input_tokens, *counts) if used.input_tokens else None
-        text = without_key((response.text or "").encode(errors="replace").decode(), model)
-        if response.finish_reason == "content_filter":
-            return Reply(text, tokens, "refused")
-        if response.finish_reason in ("error", None) and not text:
-            return Reply(None, tokens, "the reply was empty", may_pass=True)
-        if response.finish_reason == "length":
-            _warn_once(
-                f"{model.name} was cut off before the end of an answer. max_tokens is "
-                f"{question.max_tokens:,}, and a model's reasoning counts towards it."
-            )
-        return Reply(text, tokens)
-
-
-@cache
-def _warn_once(message: str) -> None:
-    announce(f"warning: {message}")
-
-
-def _refuse_if_replaced(model: Model, client: models.Model) -> None:
-    """A newer model that answers to an old name remembers days after the stated cut-off."""
-    notice, today = client.profile.get("deprecation"), datetime.now(UTC).date()
-    if notice and notice.rerouted_to and (notice.retirement_date or today) <= today:
-        raise RainierError(
-            f"{model.name} is retired, and {notice.rerouted_to} would answer in its place. Name "
-            "that model, with its own knowledge_cutoff."
-        )
-
-
-def _failure(error: Exception, model: Model) -> Reply:
-    """A request counts as billed unless it was turned away, or was never sent."""
-    reason, may_pass, is_billed = str(error), False, True
-    match error:
-        case exceptions.ModelQuotaExceededError():
-            is_billed = False
-        case exceptions.ModelHTTPError(status_code=status):
-            reason, is_billed = f"status {status}: {error.body}", False
-            may_pass = status >= 500 or status in _PASSING_STATUSES
-        case exceptions.ModelConnectionError(phase=phase):
-            may_pass, is_billed = True, phase not in ("pool", "connect")
-        case exceptions.ModelEmptyResponseError():
-            reason, may_pass = "the reply was empty", True
-        case exceptions.ModelInvalidResponseError(body=body):
-            said = body.get("error") if isinstance(body, dict) else body
-            reason = f"the reply is no chat completion{f': {said}' if said else ''}"
-        case exceptions.UserError():
-            is_billed = False
-    reason = " ".join(without_key(reason, model).split())[:MAX_FAILURE_LENGTH]
-    retry_after = getattr(error, "retry_after", None)
-    return Reply(None, None if is_billed else _UNBILLED, reason, may_pass, retry_after)
+def _usage(usage: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Where the total is more than its parts, the rest is reasoning, which is billed as output."""
+    if not usage or None in (usage["prompt_tokens"], usage["completion_tokens"]):
+        return None
+    sent = usage["prompt_tokens"]
+    total = max(usage["total_tokens"] or 0, sent + usage["completion_tokens"])
+    return usage | {"completion_tokens": total - sent, "total_tokens": total}
 
 
 async def _request(client: models.Model, request: Request) -> messages.ModelResponse:
@@ -233,3 +203,41 @@ async def _request(client: models.Model, request: Request) -> messages.ModelResp
     return await model_request(
         client, said, model_settings=settings, model_request_parameters=parameters, instrument=False
     )
+
+
+def _failure(error: Exception, model: Model) -> Reply:
+    """A request counts as billed unless it was turned away, or was never sent."""
+    reason, may_pass, is_billed = str(error), False, True
+    match error:
+        case exceptions.ModelQuotaExceededError():
+            is_billed = False
+        case exceptions.ModelHTTPError(status_code=status):
+            reason, is_billed = f"status {status}: {error.body}", False
+            may_pass = status >= 500 or status in _PASSING_STATUSES
+        case exceptions.ModelConnectionError(phase=phase):
+            may_pass, is_billed = True, phase not in ("pool", "connect")
+        case exceptions.ModelEmptyResponseError():
+            reason, may_pass = "the reply was empty", True
+        case exceptions.ModelInvalidResponseError(body=body):
+            said = body.get("error") if isinstance(body, dict) else body
+            reason = f"the reply is no chat completion{f': {said}' if said else ''}"
+        case exceptions.UserError():
+            is_billed = False
+    reason = " ".join(without_key(reason, model).split())[:MAX_FAILURE_LENGTH]
+    retry_after = getattr(error, "retry_after", None)
+    return Reply(None, None if is_billed else _UNBILLED, reason, may_pass, retry_after)
+
+
+def _refuse_if_replaced(model: Model, client: models.Model) -> None:
+    """A newer model that answers to an old name remembers days after the stated cut-off."""
+    notice, today = client.profile.get("deprecation"), datetime.now(UTC).date()
+    if notice and notice.rerouted_to and (notice.retirement_date or today) <= today:
+        raise RefusedError(
+            f"{model.name} is retired, and {notice.rerouted_to} would answer in its place. Name "
+            "that model, with its own knowledge_cutoff."
+        )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    announce(f"warning: {message}")

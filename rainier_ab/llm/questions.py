@@ -22,6 +22,8 @@ _FENCED = re.compile(r"[^{`]*```(?:json)?(.*)```[^`]*", re.DOTALL)
 
 
 class Fault(NamedTuple):
+    """One thing that is wrong with an answer."""
+
     kind: str  # What rejections are counted by.
     reason: str  # What the model is told.
 
@@ -30,15 +32,24 @@ _CUT_OFF = Fault("cut_off", "The answer ended before its JSON did. Write less.")
 _REFUSED = Fault("refused", "The model or its provider's filter refused to answer.")
 
 
+def hide_docstring(schema: dict[str, Any]) -> None:
+    """Give this as a schema class's `json_schema_extra`, to keep its docstring out of prompts.
+
+    The schema is part of a prompt's hash, so rewording it would lose every stored answer.
+    """
+    schema.pop("description", None)
+
+
 def _no_faults(output: object) -> Sequence[Fault]:
     return ()
 
 
 @dataclass(frozen=True)
 class Question(Generic[Output]):
-    """An answer that fails `schema` or `check` is re-asked three times, and `guard` twice.
+    """What to ask a model, and what its answer must satisfy.
 
-    A refusal is not re-asked.
+    `check` and `guard` take a parsed answer and give its faults. An answer that fails `schema` or
+    `check` is re-asked three times, and one that fails `guard` twice. A refusal is not re-asked.
     """
 
     purpose: str  # A label in the records. It is no part of the prompt or its hash.
@@ -90,7 +101,10 @@ class Reply(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer(Generic[Output]):
-    """`output` is None if every try was rejected. Stored calls count as they did when made."""
+    """What came of a question. `output` is None if every try was rejected.
+
+    A stored call has the cost and time that it had when it was made.
+    """
 
     output: Output | None
     calls: tuple[Call, ...]
@@ -132,6 +146,7 @@ class Exchange(Generic[Output]):
         try:
             output = self._question.schema.model_validate_json(fenced[1] if fenced else text)
         except ValidationError as error:
+            # Pydantic gives every fault of syntax one type, so only its message tells them apart.
             if "EOF while parsing" in error.errors()[0]["msg"]:
                 return None, "check", (_CUT_OFF,)
             reasons = (

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from rainier_ab.documents import StrictModel, first_fault
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError
 
 # Each hosted provider's prefix, and the environment variables that may hold its key.
 PROVIDER_KEYS = {
@@ -99,11 +99,14 @@ class Limits(StrictModel):
 
 
 def choose_model(name: str, base_url: str | None = None, known: Iterable[Model] = ()) -> Model:
-    """What `--model` and `--base-url` mean. Only the same model on the same server is `known`."""
+    """The model that `--model` and `--base-url` name.
+
+    It takes its key, prices and cut-off from `known` only if the name and the server both match.
+    """
     for model in known:
         if model.name == name and (base_url is None or base_url.rstrip("/") == model.base_url):
             return model
     try:
         return Model(name=name, base_url=base_url)
     except ValidationError as error:
-        raise RainierError(first_fault(error)[1]) from None
+        raise InvalidOptionError(first_fault(error)[1]) from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from rainier_ab.candidates.skill.answers import Thesis, View
 from rainier_ab.candidates.skill.coverage import evidence_warnings, hindsight_warnings
-from rainier_ab.candidates.skill.decisions import Decision, first_of_each, foresighted_decisions
+from rainier_ab.candidates.skill.decisions import Decision, blind_decisions, first_of_each
 from rainier_ab.candidates.skill.evidence import Case, desk_for
 from rainier_ab.candidates.skill.panel import consult
 from rainier_ab.candidates.skill.reflection import TrackRecord
@@ -93,7 +93,7 @@ def write_thesis(
 def _earlier_calls(workspace: Workspace, chosen: ChosenSkill, day: date) -> list[Decision]:
     """The skill's stored calls of the last year, but for those held into a sealed holdout."""
     days, sealed = Window(day - REFLECTS_OVER, day), sealed_holdouts(workspace).values()
-    stored = foresighted_decisions(
+    stored = blind_decisions(
         workspace.store, chosen.settings.yaml_sha(), days, chosen.candidate.hindsight
     )
     calls = []

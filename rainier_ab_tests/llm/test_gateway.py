@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from rainier_ab.errors import RainierError
-from rainier_ab.llm import gateway as line_module
+from rainier_ab.llm import gateway as gateway_module
 from rainier_ab.llm.budget import BudgetSpentError, describe_estimate
 from rainier_ab.llm.call_log import REJECTIONS, read_calls, summarize_models
 from rainier_ab.llm.gateway import Gateway, ModelUnavailableError
@@ -40,7 +40,7 @@ def gateway(store, **limits):
 
 def ask_many(gate, model, count, for_shadow=False):
     questions = [question(model, f"{n} + {2 + for_shadow}?") for n in range(count)]
-    return gate.map(lambda line, asked: line.ask(asked), questions, for_shadow)
+    return gate.map(lambda session, asked: session.ask(asked), questions, for_shadow)
 
 
 def test_a_call_is_stored_and_its_replay_is_free_and_identical(store):
@@ -105,8 +105,8 @@ def test_calls_run_together_up_to_the_limit_and_equal_ones_are_made_once(store):
         running.pop()
         return GOOD
 
-    async def twice(line, asked):
-        return await line.together([line.ask(asked), line.ask(asked)])
+    async def twice(session, asked):
+        return await session.together([session.ask(asked), session.ask(asked)])
 
     with StandIn(script) as server:
         questions = [question(server.model(), f"{n}?") for n in range(9)]
@@ -128,8 +128,8 @@ def clock(monkeypatch):
         clock.now += seconds
 
     clock = Clock()
-    monkeypatch.setattr(line_module, "time", clock)
-    monkeypatch.setattr(line_module, "sleep", sleep)
+    monkeypatch.setattr(gateway_module, "time", clock)
+    monkeypatch.setattr(gateway_module, "sleep", sleep)
     return clock
 
 

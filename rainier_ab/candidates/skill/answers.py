@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
+from rainier_ab.llm.questions import hide_docstring
+
 Direction = Literal["bullish", "bearish", "neutral"]
 Size = Literal["0-3%", "3-8%", "8%+"]
 DriverKind = Literal["technical", "money_flow", "earnings", "news", "macro", "valuation"]
@@ -18,15 +20,19 @@ SIGNS: dict[Direction, int] = {"bullish": 1, "bearish": -1, "neutral": 0}
 
 
 class _Answer(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, json_schema_extra=hide_docstring)
 
 
 class Citation(_Answer):
+    """A figure of the evidence, by its name, with the value that the model read."""
+
     figure: str
     value: float
 
 
 class View(_Answer):
+    """One analyst's opinion of a name."""
+
     argument: Annotated[str, Field(min_length=1, max_length=600)]
     citations: Annotated[tuple[Citation, ...], Field(max_length=MAX_CITATIONS)]
     stance: Direction
@@ -34,11 +40,15 @@ class View(_Answer):
 
 
 class Driver(_Answer):
+    """One reason for a thesis."""
+
     kind: DriverKind
     text: Annotated[Sentence, Field(min_length=1)]
 
 
 class Thesis(_Answer):
+    """The judge's call on a name, with the levels to trade it at. A neutral one has no levels."""
+
     drivers: Annotated[tuple[Driver, ...], Field(min_length=1, max_length=MAX_DRIVERS)]
     citations: Annotated[tuple[Citation, ...], Field(max_length=MAX_CITATIONS)]
     data_gaps: Annotated[tuple[Sentence, ...], Field(max_length=10)]
@@ -53,11 +63,11 @@ class Thesis(_Answer):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_unused_levels(cls, given: Any) -> Any:
+    def _drop_unused_levels(cls, answer: Any) -> Any:
         """A neutral thesis is not traded, so levels in it are not worth another call."""
-        if isinstance(given, dict) and given.get("direction") == "neutral":
-            return given | dict.fromkeys(("entry", "stop", "target"))
-        return given
+        if isinstance(answer, dict) and answer.get("direction") == "neutral":
+            return answer | dict.fromkeys(("entry", "stop", "target"))
+        return answer
 
 
 Citing = TypeVar("Citing", View, Thesis)

@@ -2,44 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from rainier_ab.candidates.skill.answers import SIGNS, Thesis, View
+from rainier_ab.candidates.skill.answers import SIGNS, Direction, Thesis, View
 from rainier_ab.digests import digest
 from rainier_ab.llm.questions import Fault
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table
+from rainier_ab.store.log import Log, Stamped
+from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 
 LIVE_DAYS = 4  # A Friday's thesis may be written on the morning after a long weekend.
-THESES = Table(
-    "theses",
-    pa.schema(
-        {
-            "recorded_at": TIMESTAMP,
-            "skill_yaml_sha": pa.string(),
-            "date": pa.date32(),
-            "symbol": pa.string(),
-            "is_shortlisted": pa.bool_(),
-            "direction": pa.string(),
-            "confidence": pa.float64(),
-            "cancelled": pa.string(),
-            "decision_hash": pa.string(),
-            "decision": pa.string(),
-        }
-    ),
-    day_column="date",
-    part_rows=2_000,
-)
 
 
 class Effort(BaseModel, frozen=True):
-    """What one stage took when its calls were first made."""
+    """The calls, time, tokens and dollars that one stage took when it was first asked."""
 
     calls: int
     seconds: float
@@ -49,7 +29,7 @@ class Effort(BaseModel, frozen=True):
 
 
 class Decision(BaseModel, frozen=True):
-    """It has a `thesis`, or else a `cancellation`."""
+    """A panel's decision on one name on the evening of `day`: a `thesis`, or a `cancellation`."""
 
     symbol: str
     day: date
@@ -66,84 +46,108 @@ class Decision(BaseModel, frozen=True):
         return SIGNS[self.thesis.direction] if self.thesis else 0
 
 
+@dataclass(frozen=True)
+class StoredDecision(Stamped):
+    """One row of the table of theses. `decision` is whole, and the rest is there to filter by."""
+
+    skill_yaml_sha: str
+    date: date
+    symbol: str
+    is_shortlisted: bool  # Whether the screener chose the name, and not the user.
+    direction: Direction | None
+    confidence: float | None
+    cancelled: str | None
+    decision_hash: str
+    decision: Decision
+
+
+THESES = Log("theses", StoredDecision, day_column="date")
+
+
 def record_decisions(
     store: Store, skill_sha: str, decisions: list[Decision], is_shortlisted: bool
 ) -> list[Decision]:
-    """Store the new ones. All come back as first stored, so a replay's timings are the same."""
+    """Store the new decisions, and give all back as first stored, so a replay's timings repeat.
+
+    If none is new, this takes no lock.
+    """
     if not decisions:
         return []
     days = Window(min(each.day for each in decisions), max(each.day for each in decisions))
-    recorded, rows = [], []
-    with store.transaction() as transaction:
-        stored = _read(store, skill_sha, days).to_pydict()
-        texts = dict(zip(stored["decision_hash"], stored["decision"], strict=True))
-        for decision in decisions:
-            key = digest(is_shortlisted, decision.model_dump_json(exclude={"evidence_seconds"}))
-            if key in texts:
-                recorded.append(Decision.model_validate_json(texts[key]))
-                continue
-            recorded.append(decision)
-            thesis, cancellation = decision.thesis, decision.cancellation
-            rows.append(
-                {
-                    "recorded_at": datetime.now(UTC),
-                    "skill_yaml_sha": skill_sha,
-                    "date": decision.day,
-                    "symbol": decision.symbol,
-                    "is_shortlisted": is_shortlisted,
-                    "direction": thesis and thesis.direction,
-                    "confidence": thesis and thesis.confidence,
-                    "cancelled": cancellation and cancellation.kind,
-                    "decision_hash": key,
-                    "decision": decision.model_dump_json(),
-                }
-            )
-        transaction.append(THESES, pa.Table.from_pylist(rows, THESES.schema))
-    return recorded
+    rows = [_as_stored(skill_sha, each, is_shortlisted) for each in decisions]
+
+    def stored_by_hash() -> dict[str, Decision]:
+        return {each.decision_hash: each.decision for each in _read(store, skill_sha, days)}
+
+    revision, stored = store.revision, stored_by_hash()
+    if any(row.decision_hash not in stored for row in rows):
+        with store.transaction() as transaction:
+            if transaction.manifest.revision != revision:
+                stored = stored_by_hash()
+            # They count as made now, and not before the wait for the lock.
+            now = datetime.now(UTC)
+            new = [replace(row, recorded_at=now) for row in rows if row.decision_hash not in stored]
+            THESES.append(transaction, new)
+    return [stored.get(row.decision_hash, row.decision) for row in rows]
 
 
 def paper_decisions(
     store: Store, skill_sha: str, days: Window, calendar: Calendar
 ) -> list[Decision]:
-    """Those on shortlisted names, with the one that counts first where evidence was revised.
+    """The stored decisions on shortlisted names, by day, with the ones that count first.
 
-    That is the last one made before the next open. A day with none has its late ones, in order.
+    Where evidence was revised, the last one made before the next open counts. A day with none
+    made in time has its late ones, oldest first.
     """
-    rows = _read(store, skill_sha, days)
-    rows = rows.filter(rows["is_shortlisted"])
-    made: defaultdict[date, list[tuple[datetime, Decision]]] = defaultdict(list)
-    for recorded_at, decision in zip(rows["recorded_at"].to_pylist(), _parse(rows), strict=True):
-        made[decision.day].append((recorded_at, decision))
+    made: defaultdict[date, list[StoredDecision]] = defaultdict(list)
+    for row in _read(store, skill_sha, days):
+        if row.is_shortlisted:
+            made[row.date].append(row)
     decisions = []
-    for day, of_day in sorted(made.items()):
+    for day, rows in sorted(made.items()):
         deadline = calendar.opens_at(calendar.shift(day, 1))
-        on_time = [decision for recorded_at, decision in of_day if recorded_at < deadline]
-        decisions += on_time[::-1] or [decision for _, decision in of_day]
+        on_time = [row for row in rows if row.recorded_at < deadline]
+        decisions += [row.decision for row in on_time[::-1] or rows]
     return decisions
 
 
-def foresighted_decisions(
+def blind_decisions(
     store: Store, skill_sha: str, days: Window, hindsight_until: date
 ) -> list[Decision]:
-    """Those whose outcome no model could remember: after its cut-off, or made at the time."""
-    rows = _read(store, skill_sha, days)
-    delay = pc.days_between(rows["date"], rows["recorded_at"].cast(pa.date32()))
-    is_blind = pc.or_(pc.greater(rows["date"], hindsight_until), pc.less_equal(delay, LIVE_DAYS))
-    return _parse(rows.filter(is_blind))
+    """The stored decisions whose outcome no model could remember.
+
+    Those are the ones dated after `hindsight_until`, and the ones that were made at the time.
+    """
+    return [
+        row.decision
+        for row in _read(store, skill_sha, days)
+        if row.date > hindsight_until or (row.recorded_at.date() - row.date).days <= LIVE_DAYS
+    ]
 
 
 def first_of_each(decisions: Iterable[Decision]) -> dict[tuple[date, str], Decision]:
+    """The first of the decisions for each day and symbol."""
     first: dict[tuple[date, str], Decision] = {}
     for decision in decisions:
         first.setdefault((decision.day, decision.symbol), decision)
     return first
 
 
-def _read(store: Store, skill_sha: str, days: Window) -> pa.Table:
-    """In the order stored."""
-    rows = store.read(THESES, days.first, days.last)
-    return rows.filter(pc.equal(rows["skill_yaml_sha"], skill_sha))
+def _read(store: Store, skill_sha: str, days: Window) -> list[StoredDecision]:
+    return THESES.read(store, days.first, days.last, skill_yaml_sha=skill_sha)
 
 
-def _parse(rows: pa.Table) -> list[Decision]:
-    return [Decision.model_validate_json(text) for text in rows["decision"].to_pylist()]
+def _as_stored(skill_sha: str, decision: Decision, is_shortlisted: bool) -> StoredDecision:
+    thesis, cancellation = decision.thesis, decision.cancellation
+    untimed = decision.model_dump_json(exclude={"evidence_seconds"})
+    return StoredDecision(
+        skill_yaml_sha=skill_sha,
+        date=decision.day,
+        symbol=decision.symbol,
+        is_shortlisted=is_shortlisted,
+        direction=thesis.direction if thesis else None,
+        confidence=thesis.confidence if thesis else None,
+        cancelled=cancellation.kind if cancellation else None,
+        decision_hash=digest(is_shortlisted, untimed),
+        decision=decision,
+    )

@@ -130,18 +130,18 @@ class Panel:
             requests += [judging] if views and judging else []
         return requests
 
-    async def _deliberate(self, line: ModelSession, evidence: Evidence) -> Decision:
+    async def _deliberate(self, session: ModelSession, evidence: Evidence) -> Decision:
         if fault := evidence_fault(evidence, self.skill.guardrails):
             return _decision(evidence, {}, {}, fault)
         questions = analyst_questions(self.skill, evidence)
-        heard = await line.together(map(line.ask, questions.values()))
+        heard = await session.together(map(session.ask, questions.values()))
         answers = dict(zip(questions, heard, strict=True))
         views = {name: answer.output for name, answer in answers.items() if answer.output}
         if not views:
             last = heard[-1].rejections[-1][0].reason
             fault = Fault("no_views", f"Every analyst's answers were rejected. The last: {last}")
             return _decision(evidence, answers, views, fault)
-        ruling = await line.ask(judge_question(self.skill, evidence, views))
+        ruling = await session.ask(judge_question(self.skill, evidence, views))
         fault = None if ruling.output else ruling.rejections[-1][0]
         return _decision(evidence, {**answers, "judge": ruling}, views, fault)
 

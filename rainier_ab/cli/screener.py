@@ -1,7 +1,7 @@
 """Commands that print the screener's list, and hand its settings to the live screener."""
 
 from datetime import date
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,10 +16,7 @@ from rainier_ab.cli.app import (
     day_option,
     opened,
 )
-from rainier_ab.cli.output import print_rows, print_text, warn
-
-if TYPE_CHECKING:
-    pass
+from rainier_ab.cli.output import print_result, print_text, warn
 
 
 @app.command()
@@ -45,13 +42,14 @@ def rank(
             raise typer.BadParameter(f"--set {change}: give each setting once, as KEY=VALUE.")
         override[key] = value
 
+    if first and not last:  # To the service, a first day alone means just that day.
+        last = date.max
+
     from rainier_ab.services.screener import rank_days
 
-    rows, warnings = rank_days(
-        opened(context, workspace), day or first, day or last, override, champion
+    print_result(
+        rank_days(opened(context, workspace), day or first, last, override, champion), style
     )
-    print_rows(rows, style)
-    warn(warnings)
 
 
 @app.command()
@@ -63,6 +61,6 @@ def export(
     """Print the champion as YAML for the live screener, and name what that cannot honour."""
     from rainier_ab.services.screener import export_champion
 
-    text, warnings = export_champion(opened(context, workspace), champion)
-    print_text(text.rstrip())
-    warn(warnings)
+    exported = export_champion(opened(context, workspace), champion)
+    print_text(exported.to_yaml().rstrip())
+    warn(exported.warnings)

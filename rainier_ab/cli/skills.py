@@ -16,12 +16,11 @@ from rainier_ab.cli.app import (
     day_option,
     opened,
 )
-from rainier_ab.cli.output import print_json, print_rows, print_text, say, warn
+from rainier_ab.cli.output import print_result, print_text, say
 from rainier_ab.scoring.windows import Terms
 
 if TYPE_CHECKING:
-    from rainier_ab.theses.golden_metrics import Estimate, Metric
-    from rainier_ab.theses.thesis import ThesisResult
+    from rainier_ab.theses.asking import ThesisResult
 
 ModelOption = Annotated[
     str | None,
@@ -36,7 +35,6 @@ BaseUrlOption = Annotated[
     ),
 ]
 SkillOption = Annotated[str, typer.Option(help="A file in experiments/champions/, or a path.")]
-_THESIS_COLUMNS = ("direction", "size", "confidence", "holding_days", "entry", "stop", "target")
 
 
 @app.command()
@@ -51,18 +49,10 @@ def thesis(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Ask a skill for a trade thesis, from what was known on the evening of a day."""
-    from rainier_ab.theses.thesis import write_thesis
+    from rainier_ab.services.skills import write_thesis
 
     result = write_thesis(opened(context, workspace), symbol, day, skill, model, base_url)
-    if style is Format.JSON:
-        print_json(result)
-    elif style is Format.CSV:
-        said = {n: getattr(result.thesis, n, None) for n in (*_THESIS_COLUMNS, "invalidation")}
-        rest = {n: getattr(result, n) for n in ("calibrated_confidence", "cancelled", "cost_usd")}
-        print_rows([{"symbol": result.symbol, "date": result.date} | said | rest], style)
-    else:
-        _print_thesis(result)
-    warn(result.warnings)
+    print_result(result, style, lambda: _print_thesis(result))
 
 
 @app.command()
@@ -82,22 +72,21 @@ def evaluate(
     cost_bps: Annotated[
         float, typer.Option(min=0, max=1_000, help="On each side.")
     ] = Terms.cost_bps,
+    spend: Annotated[
+        bool, typer.Option("--spend", help="Use days of sealed holdouts too, which spends them.")
+    ] = False,
     style: FormatOption = Format.TABLE,
     workspace: WorkspaceOption = None,
 ) -> None:
     """The golden evaluation: a skill's theses at fixed cut-offs, against what followed."""
     from rainier_ab.report.calibration import write_calibration_report
-    from rainier_ab.theses.golden import evaluate_skill
+    from rainier_ab.services.skills import evaluate_skill
 
     place = opened(context, workspace)
     result = evaluate_skill(
-        place, skill, cutoffs or (), first, last, symbols or (), model, base_url, cost_bps
+        place, skill, cutoffs or (), first, last, symbols or (), model, base_url, cost_bps, spend
     )
-    if style is Format.JSON:
-        print_json(result)
-    else:
-        print_rows(list(map(_metric_row, result.metrics)), style)
-    warn(result.warnings)
+    print_result(result, style)
     say(f"Report: {write_calibration_report(place, result)}")
 
 
@@ -124,18 +113,3 @@ def _print_thesis(result: "ThesisResult") -> None:
     for label, text in lines:
         wrapper = textwrap.TextWrapper(100, label.ljust(12), " " * 12, break_long_words=False)
         print_text(wrapper.fill(text))
-
-
-def _metric_row(metric: "Metric") -> dict[str, object]:
-    def columns(name: str, estimate: "Estimate") -> dict[str, object]:
-        low, high = estimate.interval or (None, None)
-        return {name: estimate.value, f"{name}_low": low, f"{name}_high": high}
-
-    return {
-        "metric": metric.name,
-        "cases": metric.skill.cases,
-        **columns("skill", metric.skill),
-        **columns("baseline", metric.baseline),
-        "pass_mark": metric.pass_mark,
-        "result": "pass" if metric.passed else "fail",
-    }

@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 
 from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import BENCHMARK, CHAMPION, styled
-from rainier_ab.theses.golden import Evaluation
-from rainier_ab.theses.golden_metrics import Group
+from rainier_ab.services.requests import service
+from rainier_ab.theses.golden_metrics import Evaluation, Group
 from rainier_ab.workspace import Workspace
 
 MOST_MISSES = 10
@@ -22,7 +22,9 @@ _TITLES = {
 }
 
 
+@service
 def write_calibration_report(workspace: Workspace, evaluation: Evaluation) -> Path:
+    """Save what `evaluate_skill` gave as a page in reports/skills/, and give its path."""
     misses = [case for case in evaluation.cases if case.direction and not case.is_right]
     misses.sort(key=lambda case: (-(case.confidence or 0.0), -abs(case.net_return)))
     name = f"{Path(evaluation.skill).stem}-{evaluation.skill_yaml_sha[:8]}.html"

@@ -1,7 +1,75 @@
 """Asking a skill for a thesis, and measuring it at fixed cut-offs."""
 
-from rainier_ab.services.requests import service
-from rainier_ab.theses import golden, thesis
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
 
-write_thesis = service(thesis.write_thesis)
-evaluate_skill = service(golden.evaluate_skill)
+from pydantic import Field
+
+from rainier_ab.candidates.skill.settings import DEFAULT_SKILL
+from rainier_ab.errors import InvalidOptionError
+from rainier_ab.market.symbols import canonical_symbol
+from rainier_ab.scoring.windows import Terms
+from rainier_ab.services.requests import Day, as_day, optional_day, service
+from rainier_ab.theses.asking import (
+    ThesisResult,
+    ask_for_thesis,
+    check_cutoffs,
+    choose_skill,
+    evaluate_at,
+    regular_cutoffs,
+)
+from rainier_ab.theses.golden_metrics import Evaluation
+from rainier_ab.workspace import Workspace
+
+
+@service
+def write_thesis(
+    workspace: Workspace,
+    symbol: str,
+    day: Day | None = None,
+    skill: str | Path = DEFAULT_SKILL,
+    model: str | None = None,
+    base_url: str | None = None,
+) -> ThesisResult:
+    """Ask a skill for a trade thesis on `symbol`, from data up to and including `day`.
+
+    `day` is by default the last with prices. `skill` is a path, or a file in
+    experiments/champions/. `model`, on the server at `base_url` if one is given, answers for every
+    stage. The calls and the thesis are stored, so asking again costs nothing.
+    """
+    chosen = choose_skill(workspace, skill, model, base_url)
+    return ask_for_thesis(workspace, chosen, canonical_symbol(symbol), optional_day(day))
+
+
+@service
+def evaluate_skill(
+    workspace: Workspace,
+    skill: str | Path = DEFAULT_SKILL,
+    cutoffs: Sequence[Day] = (),
+    first: Day | None = None,
+    last: Day | None = None,
+    symbols: Sequence[str] = (),
+    model: str | None = None,
+    base_url: str | None = None,
+    cost_bps: Annotated[float, Field(ge=0, le=1_000)] = Terms.cost_bps,
+    spend: bool = False,
+) -> Evaluation:
+    """Measure a skill's theses at fixed cut-offs against the 20 sessions that followed each.
+
+    Give `cutoffs`, or take every 20th session from `first` to `last`. The names are `symbols`, or
+    else the screener's top ones. `cost_bps` is charged on each side, and the other options are as
+    in `write_thesis`. The days of the holds are entered in the ledger. Sealed days are skipped in
+    a range and refused in `cutoffs`, unless `spend`.
+    """
+    if cutoffs and (first or last):
+        raise InvalidOptionError("Give the cut-offs with --date, or a range with --from and --to.")
+    chosen = choose_skill(workspace, skill, model, base_url)
+    names = list(dict.fromkeys(map(canonical_symbol, symbols)))
+    if days := sorted(set(map(as_day, cutoffs))):
+        check_cutoffs(workspace, chosen, names, days)
+    else:
+        days = regular_cutoffs(
+            workspace, chosen, names, optional_day(first), optional_day(last), spend
+        )
+    return evaluate_at(workspace, chosen, names, days, cost_bps, spend)

@@ -7,10 +7,10 @@ from datetime import date
 from typing import Literal
 
 import numpy as np
-from scipy.stats import binomtest
 
 from rainier_ab.arrays import Floats
 from rainier_ab.candidates.skill.answers import Direction, Size
+from rainier_ab.results import Result
 
 FLAT_WITHIN = 0.02
 CONFIDENT_FROM = 0.70
@@ -19,7 +19,7 @@ DRAWS, SEED = 2_000, 0
 MIN_BLOCKS = 5
 BASELINE_TARGET = 0.055  # The middle of its size, 3-8%.
 # Each metric's pass mark, which side of it is good, and whether it is a share of cases.
-BARS: dict[str, tuple[float, Literal["higher", "lower"], bool]] = {
+PASS_MARKS: dict[str, tuple[float, Literal["higher", "lower"], bool]] = {
     "direction_accuracy": (0.55, "higher", True),
     "size_accuracy": (0.35, "higher", True),
     "calibration_error": (0.15, "lower", False),
@@ -32,8 +32,8 @@ Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Scored:
-    """One name at one cut-off. What the skill said is None where it was cancelled."""
+class ScoredCase:
+    """One name at one cut-off, and its return. What the skill said is None if it was cancelled."""
 
     symbol: str
     date: date
@@ -69,6 +69,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class Estimate:
+    """A metric's value over `cases` cases. The 95% interval is None with under five blocks."""
+
     value: float | None
     interval: Interval | None
     cases: int
@@ -76,6 +78,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Metric:
+    """One metric of the skill and of the baseline, against its pass mark."""
+
     name: str
     skill: Estimate
     baseline: Estimate
@@ -85,8 +89,59 @@ class Metric:
     is_clear: bool  # Whether the whole interval is on the same side of the pass mark.
 
 
-def measure(cases: Sequence[Scored]) -> list[Metric]:
-    """The baseline answers just the cases that the skill answered."""
+@dataclass(frozen=True)
+class Group:
+    """Theses with the same band of confidence, or the same kind of driver."""
+
+    name: str
+    theses: int
+    misses: int
+    mean_confidence: float
+    accuracy: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Evaluation(Result):
+    """The golden evaluation of a skill: its metrics, its calibration, and each case."""
+
+    skill: str
+    skill_yaml_sha: str
+    models: list[str]
+    corpus_hash: str
+    cutoffs: list[date]
+    remembered_cutoffs: int  # Those after which a model may know what happened.
+    cost_bps: float
+    cost_usd: float | None
+    metrics: list[Metric]
+    calibration_error_after_reflection: Estimate
+    calibration_curve: list[Group]
+    misses_by_driver: list[Group]
+    cases: list[ScoredCase]
+    warnings: list[str]
+
+    def summary(self) -> str:
+        """How many of the pass marks the skill meets."""
+        passed = sum(metric.passed for metric in self.metrics)
+        return f"{self.skill} passes {passed} of {len(self.metrics)} marks."
+
+    def rows(self) -> list[dict[str, object]]:
+        """A row for each metric, with the baseline's value and both 95% intervals."""
+        return [
+            {
+                "metric": metric.name,
+                "cases": metric.skill.cases,
+                **_columns("skill", metric.skill),
+                **_columns("baseline", metric.baseline),
+                "pass_mark": metric.pass_mark,
+                "result": "pass" if metric.passed else "fail",
+            }
+            for metric in self.metrics
+        ]
+
+
+def measure(cases: Sequence[ScoredCase]) -> list[Metric]:
+    """Every metric over the cases. The baseline answers just those that the skill answered."""
     baseline = [
         replace(
             case,
@@ -99,7 +154,7 @@ def measure(cases: Sequence[Scored]) -> list[Metric]:
         if case.direction
     ]
     metrics = []
-    for name, (mark, better, _) in BARS.items():
+    for name, (mark, better, _) in PASS_MARKS.items():
         skill, side = estimate(name, cases), 1 if better == "higher" else -1
         passed = skill.value is not None and side * (skill.value - mark) >= -1e-12
         ends = skill.interval or ()
@@ -110,8 +165,11 @@ def measure(cases: Sequence[Scored]) -> list[Metric]:
     return metrics
 
 
-def estimate(name: str, cases: Sequence[Scored]) -> Estimate:
-    """A 95% interval from resampling blocks. A share's is never narrower than Wilson's."""
+def estimate(name: str, cases: Sequence[ScoredCase]) -> Estimate:
+    """The metric `name` over the cases, with a 95% interval from resampling whole blocks.
+
+    The seed is fixed. The interval of a share is never narrower than Wilson's.
+    """
     counted = [(case, value) for case in cases if (value := _value(name, case)) is not None]
     if not counted:
         return Estimate(None, None, 0)
@@ -131,17 +189,36 @@ def estimate(name: str, cases: Sequence[Scored]) -> Estimate:
     evenly = np.full(len(blocks), 1 / len(blocks))
     draws = np.random.default_rng(SEED).multinomial(len(blocks), evenly, DRAWS)
     ends = [value, *np.quantile(statistic(draws.astype(float)), [0.025, 0.975]).tolist()]
-    if BARS[name][2]:
+    if PASS_MARKS[name][2]:
         ends += wilson_interval(round(value * len(counted)), len(counted))
     return Estimate(value, (min(ends), max(ends)), len(counted))
 
 
+def calibration_curve(cases: Sequence[ScoredCase]) -> list[Group]:
+    """The theses in ten bands of confidence, lowest first. Empty bands are left out."""
+    bands = defaultdict(list)
+    for case in cases:
+        if case.direction:
+            bands[f"{case.bin / BINS:.1f}-{(case.bin + 1) / BINS:.1f}"].append(case)
+    return [_group(*band) for band in sorted(bands.items())]
+
+
+def misses_by_driver(cases: Sequence[ScoredCase]) -> list[Group]:
+    """The theses by each kind of driver that they name, with the most misses first."""
+    kinds = sorted({kind for case in cases for kind in case.drivers})
+    groups = [_group(kind, [case for case in cases if kind in case.drivers]) for kind in kinds]
+    return sorted(groups, key=lambda group: -group.misses)
+
+
 def wilson_interval(hits: int, count: int) -> Interval:
+    """Wilson's 95% interval for the share of `hits` in `count` independent trials."""
+    from scipy.stats import binomtest  # Slow to import, and one thesis does not need it.
+
     low, high = binomtest(hits, count).proportion_ci(method="wilson")
     return float(low), float(high)
 
 
-def _value(name: str, case: Scored) -> float | None:
+def _value(name: str, case: ScoredCase) -> float | None:
     """What the case adds to the metric, or None where it does not count."""
     if name == "cancellation_rate":
         return case.direction is None
@@ -157,34 +234,12 @@ def _value(name: str, case: Scored) -> float | None:
     }[name]
 
 
-@dataclass(frozen=True)
-class Group:
-    """Theses with the same band of confidence, or the same kind of driver."""
-
-    name: str
-    theses: int
-    misses: int
-    mean_confidence: float
-    accuracy: float
-    interval: Interval
-
-
-def calibration_curve(cases: Sequence[Scored]) -> list[Group]:
-    bands = defaultdict(list)
-    for case in cases:
-        if case.direction:
-            bands[f"{case.bin / BINS:.1f}-{(case.bin + 1) / BINS:.1f}"].append(case)
-    return [_group(*band) for band in sorted(bands.items())]
-
-
-def misses_by_driver(cases: Sequence[Scored]) -> list[Group]:
-    """A thesis counts once under each kind of driver that it names. Most misses first."""
-    kinds = sorted({kind for case in cases for kind in case.drivers})
-    groups = [_group(kind, [case for case in cases if kind in case.drivers]) for kind in kinds]
-    return sorted(groups, key=lambda group: -group.misses)
-
-
-def _group(name: str, cases: Sequence[Scored]) -> Group:
+def _group(name: str, cases: Sequence[ScoredCase]) -> Group:
     hits, count = sum(case.is_right for case in cases), len(cases)
     confidence = sum(case.confidence or 0.0 for case in cases) / count
     return Group(name, count, count - hits, confidence, hits / count, wilson_interval(hits, count))
+
+
+def _columns(name: str, found: Estimate) -> dict[str, object]:
+    low, high = found.interval or (None, None)
+    return {name: found.value, f"{name}_low": low, f"{name}_high": high}

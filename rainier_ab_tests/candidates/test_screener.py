@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -13,7 +14,9 @@ from rainier_ab.candidates.overrides import overridden
 from rainier_ab.candidates.screener.composite import round4
 from rainier_ab.candidates.screener.ranker import PATTERN_NAMES, Ranker
 from rainier_ab.candidates.screener.setups import Pattern
+from rainier_ab.errors import InvalidOptionError, MissingDataError
 from rainier_ab.scoring.windows import Terms
+from rainier_ab.services.screener import export_champion, rank_days
 from rainier_ab.window import Window
 from rainier_ab_tests.candidates.plain_ranker import ORDER, PlainMarket
 from rainier_ab_tests.support import SMALL_MARKET
@@ -187,3 +190,44 @@ def test_explain_adds_up_to_the_ranking(small_template):
     other = book[book.long_short == "Short in"].symbol.iloc[0]
     assert "was labelled 'Short in'" in ab.explain(small_template, other, "2025-06-02")["summary"]
     assert "not in the top100 book" in ab.explain(small_template, "NOPE", "2025-06-02")["summary"]
+
+
+def test_a_first_day_alone_is_one_day_to_the_service_and_an_open_range_to_the_command(
+    workspace, cli
+):
+    assert set(ab.rank(workspace, "2025-12-29")["date"].astype(str)) == {"2025-12-29"}
+    rows = cli(workspace, "rank", "--from", "2025-12-29", "--format", "json").json
+    assert {row["date"] for row in rows} == {"2025-12-29", "2025-12-30", "2025-12-31"}
+    assert rows == rank_days(workspace, "2025-12-29", "2025-12-31").to_dict()
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "named"),
+    [
+        ({"first": "2026-01-05"}, MissingDataError, "2025-12-31"),
+        ({"last": "2024-01-05"}, MissingDataError, "2024-10-21"),
+        ({"first": "2025-06-03", "last": "2025-06-02"}, InvalidOptionError, "2025-06-03"),
+        ({"override": {"basket_size": 0}}, InvalidOptionError, "basket_size"),
+        (
+            {"override": {"pattern_weights": {"m_top": 1}, "pattern_weights.m_top": 0}},
+            InvalidOptionError,
+            "pattern_weights.m_top",
+        ),
+        ({"champion": "trend.yaml"}, InvalidOptionError, "trend.yaml"),
+        ({"frist": "2025-06-02"}, InvalidOptionError, "'first'"),
+    ],
+)
+def test_a_mistaken_ranking_has_a_kind(workspace, options, kind, named):
+    with pytest.raises(kind, match=named):
+        ab.rank(workspace, **options)
+
+
+def test_an_export_has_only_the_live_settings_and_names_the_others(empty, cli):
+    stated = "version: 4\nlayer_weight_sector: 0.3\nbasket_size: 7\n"
+    (empty.champions / "wide.yaml").write_text(f"{stated}normalize_long_short_casing: false\n")
+    exported = export_champion(empty, "wide")
+    assert (exported.version, exported.settings["layer_weight_sector"]) == (4, 0.3)
+    assert "basket_size" not in exported.settings
+    assert ["basket_size: 7" in each for each in exported.warnings] == [True]
+    assert yaml.safe_load(cli(empty, "export", "--champion", "wide").out) == exported.settings
+    assert exported.to_frame().set_index("setting").value["pattern_weights.m_top"] == 0.85

@@ -1,18 +1,23 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError
 from rainier_ab.llm import gateway as gateway_module
 from rainier_ab.llm.budget import BudgetSpentError, describe_estimate
-from rainier_ab.llm.call_log import REJECTIONS, read_calls, summarize_models
+from rainier_ab.llm.call_log import CALLS, REJECTIONS, CallLog, read_calls, summarize_models
 from rainier_ab.llm.gateway import Gateway, ModelUnavailableError
 from rainier_ab.llm.questions import Fault, Question, Request
 from rainier_ab.llm.settings import Limits, Model, choose_model
-from rainier_ab.store.tables import Store
+from rainier_ab.store.migration import migrate
+from rainier_ab.store.tables import Store, Table
 from rainier_ab_tests.llm.stand_in import HANG, Raw, StandIn, in_turn, wrap
 
 GOOD = {"total": 4}
@@ -207,6 +212,7 @@ def test_the_daily_budget_holds_across_runs_and_half_is_kept_for_the_shadow(stor
         with pytest.raises(BudgetSpentError, match="needs a price"):
             ask_many(gateway(store, daily_budget_usd=9), server.model(), 10)
     assert len(server.requests) == 4 + 6
+    assert [call.for_shadow for call in read_calls(store)] == [False] * 4 + [True] * 6
 
 
 def test_a_run_with_a_larger_budget_leaves_the_shadow_its_half(store):
@@ -214,6 +220,36 @@ def test_a_run_with_a_larger_budget_leaves_the_shadow_its_half(store):
         ask_many(gateway(store), server.model(**PRICED), 8)
         with pytest.raises(BudgetSpentError, match=r"\$0.0200 of \$0.035"):
             ask_many(gateway(store, daily_budget_usd=0.07), server.model(**PRICED), 10, True)
+
+
+def test_a_label_cannot_claim_the_shadows_budget(store):
+    with StandIn(in_turn(GOOD)) as server:
+        gateway(store).ask(replace(question(server.model(**PRICED)), purpose="shadow: sum"))
+    log = CallLog(store)
+    assert (log.spent_today(False), log.spent_today(True)) == (pytest.approx(0.01), 0)
+
+
+def test_calls_stored_in_format_1_keep_their_answers_and_their_side_of_the_budget(store):
+    old = Table(CALLS.name, CALLS.schema.remove(CALLS.schema.get_field_index("for_shadow")))
+    rows = [
+        {"recorded_at": datetime.now(UTC), "prompt_hash": name, "answer": name.upper()}
+        | {"purpose": purpose, "budgeted_usd": usd}
+        for name, purpose, usd in [("a", "judge", 1), ("b", "shadow: bull", 2), ("c", "shadowy", 4)]
+    ]
+    with store.transaction() as transaction:
+        transaction.append(old, pa.Table.from_pylist(rows, old.schema))
+        transaction.manifest.format_version = 1
+    migrate(store)
+    log = CallLog(store)
+    assert (log.spent_today(for_shadow=False), log.spent_today(for_shadow=True)) == (5, 2)
+    assert [log.answers[name].answer for name in "abc"] == ["A", "B", "C"]
+
+
+def test_a_stored_answer_is_given_while_a_writer_holds_the_lock(store):
+    with StandIn(in_turn(GOOD)) as server:
+        first = gateway(store).ask(asked := question(server.model()))
+    with ThreadPoolExecutor(1) as pool, store.locked():
+        assert pool.submit(lambda: gateway(store).ask(asked)).result(30) == first
 
 
 def test_an_unknown_price_is_not_zero_and_is_bounded_in_tokens(store):
@@ -277,7 +313,7 @@ def test_another_url_inherits_no_key_price_or_cut_off():
     ],
 )
 def test_a_bad_choice_of_model_is_explained_without_its_secret(url, said):
-    with pytest.raises(RainierError, match=said) as raised:
+    with pytest.raises(InvalidOptionError, match=said) as raised:
         choose_model("llama", url)
     assert KEY not in str(raised.value)
 

@@ -4,26 +4,33 @@ import numpy as np
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    InvalidOptionError,
+    MissingDataError,
+    SealedDaysError,
+    UnavailableError,
+)
+from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.report.calibration import write_calibration_report
-from rainier_ab.theses.golden import evaluate_skill
+from rainier_ab.services.skills import evaluate_skill
 from rainier_ab.theses.golden_metrics import (
-    Scored,
+    ScoredCase,
     calibration_curve,
     estimate,
     measure,
     misses_by_driver,
 )
 from rainier_ab_tests.candidates.skill.scripts import DAY, fickle, write_skill
-from rainier_ab_tests.llm.stand_in import StandIn
+from rainier_ab_tests.llm.stand_in import Raw, StandIn
 from rainier_ab_tests.support import write_spec
 
 
 def case(block, gain, *said, **more):
-    return Scored("A", DAY, block, gain, gain, *said, **more)
+    return ScoredCase("A", DAY, block, gain, gain, *said, **more)
 
 
+SEALING = {"train": "2024-11-01..2025-03-31", "holdout": "2025-04-01..2025-06-30"}
 CASES = [
     case(0, 0.05, "bullish", "3-8%", 0.8, 0.07, ("news",)),
     case(1, -0.10, "bullish", "3-8%", 0.8, 0.05, ("news", "macro")),
@@ -85,13 +92,12 @@ def test_labels_run_from_the_next_open_to_the_20th_close(workspace, cli, server)
     expected = bars.close[19] * 0.999 / (bars.open[0] * 1.001) - 1
     assert scored["net_return"] == pytest.approx(expected)
     (entry,) = Ledger(workspace.store).of("reveal")
-    assert (entry.first, entry.last) == (bars.date[0], bars.date[19])
+    assert (entry.first, entry.last) == (DAY, bars.date[19])
 
 
 def test_no_label_reaches_a_sealed_holdout(workspace, server):
-    window = {"train": "2024-11-01..2025-03-31", "holdout": "2025-04-01..2025-06-30"}
-    write_spec(workspace, status="active", window=window)
-    with pytest.raises(RainierError, match="sealed holdout of trial"):
+    write_spec(workspace, status="active", window=SEALING)
+    with pytest.raises(SealedDaysError, match="trial"):
         evaluate_skill(workspace, cutoffs=[DAY])
     assert not server.requests
     assert len(evaluate_skill(workspace).cutoffs) >= 6
@@ -100,20 +106,52 @@ def test_no_label_reaches_a_sealed_holdout(workspace, server):
     assert after.last < workspace.calendar.shift(date(2025, 12, 31), -62)
 
 
+def test_sealed_days_are_shown_only_when_asked_for(workspace, cli, server):
+    write_spec(workspace, status="active", window=SEALING)
+    asked = "evaluate", "--date", DAY, "--symbol", "SYN0007", "--format", "json"
+    assert (cli(workspace, *asked).status, Ledger(workspace.store).of("reveal")) == (1, [])
+    assert any("trial" in each for each in cli(workspace, *asked, "--spend").json["warnings"])
+    # The 20th session after 14 March is 11 April.
+    assert sealed_holdouts(workspace)["trial"].first == date(2025, 4, 14)
+
+
+def test_a_sale_that_a_halt_puts_off_into_sealed_days_is_left_out(workspace, server):
+    # The hold of 3 March is due on 31 March, the last day before the holdout.
+    halted = ab.show(workspace, "prices", first="2025-03-31", last="2025-03-31", symbol="SYN0007")
+    ab.ingest(
+        workspace, halted[["symbol", "date", "open", "high", "low", "close"]].assign(volume=0)
+    )
+    write_spec(workspace, status="active", window=SEALING)
+    cutoffs, symbols = ["2025-03-03", "2025-07-01"], ["SYN0007", "SYN0008"]
+    cases = evaluate_skill(workspace, cutoffs=cutoffs, symbols=symbols).cases
+    assert [it.symbol for it in cases if it.date.month == 3] == ["SYN0008"]
+    assert len(cases) == 3
+    assert str(sealed_holdouts(workspace)["trial"]) == SEALING["holdout"]
+
+
+def test_a_run_that_fails_spends_no_days(workspace, server):
+    server.script = lambda asked: Raw(404)
+    with pytest.raises(UnavailableError):
+        evaluate_skill(workspace, cutoffs=[DAY])
+    assert not Ledger(workspace.store).of("reveal")
+
+
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("options", "kind", "named"),
     [
-        (["--date", "2025-03-15"], "was shut"),
-        (["--date", "2025-12-30"], "needs data up to"),
-        (["--from", "2025-12-20", "--to", "2025-12-31"], "No cut-off"),
-        (["--from", "2025-06-02", "--to", "2025-03-03"], "No cut-off"),
-        (["--symbol", "NOPE"], "No name has prices"),
+        ({"cutoffs": ["2025-03-15"]}, InvalidOptionError, "2025-03-15"),
+        ({"cutoffs": ["2025-12-30"]}, MissingDataError, "2026-01-29"),
+        ({"first": "2025-12-20", "last": "2025-12-31"}, MissingDataError, "2025-12-20"),
+        ({"first": "2025-06-02", "last": "2025-03-03"}, MissingDataError, "2025-06-02"),
+        ({"cutoffs": [DAY], "first": DAY}, InvalidOptionError, "--from"),
+        ({"symbols": ["NOPE"]}, MissingDataError, "symbols"),
+        ({"cost_bps": -1}, InvalidOptionError, "cost_bps"),
     ],
 )
-def test_mistakes(workspace, cli, server, arguments, said):
-    printed = cli(workspace, "evaluate", *arguments)
-    assert (printed.status, server.requests) == (1, [])
-    assert said in printed.err
+def test_mistakes(workspace, server, options, kind, named):
+    with pytest.raises(kind, match=named):
+        evaluate_skill(workspace, **options)
+    assert not server.requests
 
 
 def test_the_report_in_a_browser(workspace, server, browser):

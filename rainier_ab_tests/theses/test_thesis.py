@@ -1,10 +1,13 @@
+import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
 
+from rainier_ab.errors import InvalidOptionError, MissingDataError, RainierError
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.theses.thesis import write_thesis
+from rainier_ab.services.skills import write_thesis
 from rainier_ab_tests.candidates.skill.scripts import (
     DAY,
     add,
@@ -87,27 +90,57 @@ def test_reflection_leaves_out_remembered_and_sealed_calls(
         write_thesis(workspace, "SYN0008", day)
     before = len(Ledger(workspace.store).of("reveal"))
     result = write_thesis(workspace, "SYN0007", DAY)
+    entered = [(it.first, it.last) for it in Ledger(workspace.store).of("reveal")[before:]]
+    # The call of 3 March was bought on the 4th, and held for five sessions.
+    assert entered == [(date(2025, 3, 4), date(2025, 3, 10))] * matured
     assert result.matured_calls == matured
     assert (result.calibrated_confidence != 0.6) == bool(matured)
     assert bool(before) == bool(matured)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("options", "kind", "named"),
     [
-        (["NOPE"], "NOPE has no prices"),
-        (["SPY", "--date", "2030-01-02"], "The prices cover"),
-        (["SPY", "--date", "2025-03-15"], "The market was shut"),
-        (["SPY", "--skill", "champion.yaml"], "is a screener"),
-        (["SPY", "--base-url", "http://127.0.0.1:1"], "needs --model"),
-        (["SPY", "--model", "llama"], "has no provider"),
+        ({"symbol": "NOPE"}, MissingDataError, "NOPE"),
+        ({"day": "2030-01-02"}, MissingDataError, "2025-12-31"),
+        ({"day": "2025-03-15"}, RainierError, "2025-03-14"),
+        ({"skill": "champion.yaml"}, InvalidOptionError, "screener"),
+        ({"base_url": "http://127.0.0.1:1"}, InvalidOptionError, "--model"),
+        ({"model": "llama"}, InvalidOptionError, "llama"),
+        ({"modle": "llama"}, InvalidOptionError, "'model'"),
     ],
 )
-def test_mistakes(workspace, cli, server, arguments, said):
+def test_mistakes(workspace, server, options, kind, named):
     write_skill(workspace, server)
-    printed = cli(workspace, "thesis", *arguments)
-    assert (printed.status, server.requests) == (1, [])
-    assert said in printed.err
+    with pytest.raises(kind, match=named):
+        write_thesis(workspace, **{"symbol": "SPY"} | options)
+    assert not server.requests
+
+
+def test_a_thesis_is_a_row_and_shows_in_a_notebook(workspace, server):
+    write_skill(workspace, server)
+    result = write_thesis(workspace, "syn0007", "2025-03-14")
+    (row,) = result.to_frame().itertuples()
+    assert (row.symbol, row.date, row.direction, row.confidence) == ("SYN0007", DAY, "bullish", 0.6)
+    assert result.to_dict()["summary"] == result.summary
+    assert result.summary in result._repr_html_()
+
+
+def test_asking_again_changes_nothing_and_waits_for_no_writer(workspace, server):
+    write_skill(workspace, server)
+    first, revision = write_thesis(workspace, "SYN0007", DAY), workspace.store.revision
+    with ThreadPoolExecutor(1) as pool, workspace.store.locked():
+        again = pool.submit(write_thesis, workspace, "SYN0007", DAY).result(60)
+    assert again.to_json() == first.to_json()
+    assert (workspace.store.revision, len(server.requests)) == (revision, 5)
+
+
+def test_prompts_are_those_of_the_first_release(workspace, server):
+    """A change to any of these loses every answer that users have paid for."""
+    write_skill(workspace, server)
+    write_thesis(workspace, "SYN0007", DAY)
+    asked = sorted(json.dumps(each.body, sort_keys=True) for each in server.requests)
+    assert hashlib.sha256("".join(asked).encode()).hexdigest()[:16] == "69761c9151219511"
 
 
 def test_ingested_notes_and_series_reach_the_panel(workspace, cli, server, tmp_path):

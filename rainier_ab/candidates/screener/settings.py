@@ -1,8 +1,7 @@
 """The screener's settings, under the names that the live screener uses."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import Field, model_validator
 
 from rainier_ab.documents import StrictModel
@@ -93,10 +92,9 @@ class StockScreenerConfig(LiveSettings):
         return self
 
 
-def live_yaml(settings: StockScreenerConfig) -> str:
-    return yaml.safe_dump(
-        settings.model_dump(include=set(LiveSettings.model_fields)), sort_keys=False
-    )
+def live_settings(settings: StockScreenerConfig) -> dict[str, Any]:
+    """Those of the settings that the live screener has too."""
+    return settings.model_dump(include=set(LiveSettings.model_fields))
 
 
 def not_honoured(settings: StockScreenerConfig) -> list[str]:

@@ -24,7 +24,7 @@ DATED = Skill.model_validate(
 def test_checking_the_example_loads_no_compiler_or_model_library(empty):
     code = (
         "import sys; from rainier_ab.workspace import open_workspace;"
-        "from rainier_ab.trials.catalog import load_experiment;"
+        "from rainier_ab.experiments.catalog import load_experiment;"
         f"load_experiment(open_workspace({str(empty.root)!r}), 'skill-judge');"
         "print({'numba', 'pydantic_ai', 'openai', 'fastembed', 'talib'} & set(sys.modules))"
     )

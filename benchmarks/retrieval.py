@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from benchmarks.measuring import print_table
-from rainier_ab.candidates.skill.retrieval import Library
+from rainier_ab.candidates.skill.retrieval import DocumentIndex
 from rainier_ab.candidates.skill.settings import Retrieval
 from rainier_ab.market.tables import DOCUMENTS
 from rainier_ab.store.tables import Store
@@ -17,16 +17,16 @@ TOPICS = yaml.safe_load(Path(__file__).with_name("retrieval_set.yaml").read_byte
 
 def search_quality(store, **settings):
     """Recall in the first 4 and the first 8, and the mean reciprocal rank of the first hit."""
-    library = Library(DOCUMENTS.schema.empty_table(), store)
+    index = DocumentIndex(DOCUMENTS.schema.empty_table(), store)
     texts = sorted(text for topic in TOPICS for text in topic["texts"])
     scores = []
     for topic in TOPICS:
         for query in topic["queries"]:
-            order = library.rank(texts, Retrieval(query=query, candidates=len(texts), **settings))
+            order = index.rank(texts, Retrieval(query=query, candidates=len(texts), **settings))
             hits = [texts[at] in topic["texts"] for at in order]
             recalls = [sum(hits[:count]) / sum(hits) for count in (4, 8)]
             scores.append([*recalls, 1 / (hits.index(True) + 1)])
-    library.save()
+    index.save()
     return [fmean(column) for column in zip(*scores, strict=True)]
 
 

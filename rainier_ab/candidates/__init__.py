@@ -1,1 +1,1 @@
-"""The candidate protocol, and the kinds of candidate that ship."""
+"""The candidate protocol, and the types of candidate that ship."""

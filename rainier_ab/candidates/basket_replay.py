@@ -14,12 +14,17 @@ from rainier_ab.scoring.windows import Span, Terms
 
 
 class BasketReplay:
+    """A `Replay` that buys each evening's basket at the next open, and holds it for the horizon."""
+
     def __init__(self, baskets: Baskets) -> None:
         self.baskets = baskets
 
     @staticmethod
     def from_scores(corpus: Corpus, terms: Terms, scores: Floats, size: int) -> "BasketReplay":
-        """Hold the `size` highest of `scores[symbol, session]`. A NaN is not ranked."""
+        """Hold the `size` highest of `scores[symbol, session]`. A NaN is not ranked.
+
+        Each session's scores may use only data up to and including that session.
+        """
         session, symbol = (each.copy() for each in np.nonzero(~np.isnan(scores.T)))
         composite = scores[symbol, session].astype(float)
         key = np.unique(composite, return_inverse=True)[1]
@@ -27,16 +32,20 @@ class BasketReplay:
         return BasketReplay(Baskets(ranking, size, np.arange(len(corpus.sessions)) >= corpus.first))
 
     def picks(self, span: Span) -> Ints:
+        """[session, slot]: each evening's basket, with -1 in empty slots."""
         return self.baskets.picks
 
     def outcomes(self, span: Span) -> Outcomes:
+        """What the span's baskets made, from prices up to the span's last session."""
         return self.baskets.outcomes(span)
 
     def settle(self, span: Span, picks: Ints) -> Outcomes:
+        """What the recorded `picks` made over the span, whatever it would pick now."""
         universe = self.baskets.universe
         return Baskets.recorded(universe.corpus, universe.terms, picks).outcomes(span)
 
     def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
+        """Where `symbol` was ranked on `day`, and whether it was picked."""
         basket = self.baskets.day(self.baskets.universe.corpus.session(day))
         for position, name in enumerate(basket.ranked, 1):
             if name.symbol == symbol:

@@ -1,4 +1,4 @@
-"""The proof that a kind of candidate stays out of the future. Any kind can be put through it."""
+"""A check that a candidate of any type uses no data from the future."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
@@ -24,10 +24,10 @@ _KNOWN_ON = ("published", "data_date", "date")
 def find_lookahead(
     candidate: Candidate, history: History, window: Window, days: Iterable[date], seed: int = 0
 ) -> list[str]:
-    """How results up to each of `days` change when all later data is cut or scrambled.
+    """Describe each result up to one of `days` that changes when later data is cut or scrambled.
 
-    Compares the picks of every session up to the day, and the returns of a span that ends on it.
-    An empty list means that nothing changed.
+    It compares the picks of every session up to the day, and the returns of a span that ends on it.
+    An empty list means that nothing changed. `seed` fixes the scrambling.
     """
     random = np.random.default_rng(seed)
     # An action rescales earlier prices, as a vendor does, which is not the candidate's doing.

@@ -38,13 +38,14 @@ def last_working(candidate: Candidate, corpus: Corpus) -> int:
 
 
 def tradable_span(candidate: Candidate, outcomes: Outcomes) -> Span:
-    """The outcomes' span from when the candidate could trade. A benchmark is held over this."""
+    """The outcomes' span without the candidate's warm-up. A benchmark is held over these days."""
     span, working = outcomes.span, first_working(candidate, outcomes.corpus)
     first = min([span.first if working is None else working, *outcomes.selection_days[:1].tolist()])
     return replace(span, first=first) if span.first < first < span.last else span
 
 
 def warm_up_warnings(candidate: Candidate, corpus: Corpus, span: Span) -> list[str]:
+    """A warning if the span starts before the candidate has enough history to work."""
     first = first_working(candidate, corpus)
     if first is None or first > span.last:
         return [
@@ -61,7 +62,7 @@ def warm_up_warnings(candidate: Candidate, corpus: Corpus, span: Span) -> list[s
 
 
 def picked_or_warmed_up(candidate: Candidate, corpus: Corpus) -> Flags:
-    """From its first pick, and at the latest once it has the history that its scope asks for."""
+    """For each session, whether the candidate has yet picked, or has the history that it needs."""
     scope, session = candidate.type.scope([candidate.settings]), np.arange(len(corpus.sessions))
     if (priced := _first(_is_priced(corpus, scope))) is None:
         return session < 0

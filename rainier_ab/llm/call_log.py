@@ -79,6 +79,7 @@ class Call(Stamped):
 
     @property
     def tokens(self) -> int:
+        """Input and output together, or 0 if the server did not report them."""
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
 

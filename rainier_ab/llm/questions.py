@@ -79,11 +79,13 @@ class Request:
 
     @property
     def schema_text(self) -> str:
+        """The answer's JSON schema, as it is sent."""
         schema: type[BaseModel] = self.question.schema
         return _schema_text(schema)
 
     @property
     def parts(self) -> list[str]:
+        """Every text that is sent, in order."""
         question = self.question
         turns = [text for repair in self.repairs for text in repair]
         return [self.schema_text, question.instructions, question.prompt, *turns]

@@ -80,6 +80,7 @@ class Model(StrictModel):
 
     @property
     def served_name(self) -> str:
+        """The name that its server knows it by, without the provider's prefix."""
         return self.name.removeprefix(f"{self.provider}:") if self.provider else self.name
 
 

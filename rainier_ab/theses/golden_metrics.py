@@ -49,21 +49,25 @@ class ScoredCase:
 
     @property
     def true_direction(self) -> Direction:
+        """The direction of the return after costs. Within 2% is neutral."""
         if abs(self.net_return) <= FLAT_WITHIN:
             return "neutral"
         return "bullish" if self.net_return > 0 else "bearish"
 
     @property
     def true_size(self) -> Size:
+        """The size of that return."""
         move = abs(self.net_return)
         return "0-3%" if move < 0.03 else "3-8%" if move < 0.08 else "8%+"
 
     @property
     def is_right(self) -> bool:
+        """Whether the skill called the direction."""
         return self.direction == self.true_direction
 
     @property
     def bin(self) -> int:
+        """Its band of confidence, from 0 to 9."""
         return min(int((self.confidence or 0.0) * BINS + 1e-9), BINS - 1)
 
 

@@ -1,4 +1,5 @@
 import random
+import re
 import statistics
 from datetime import date
 from itertools import pairwise
@@ -231,3 +232,25 @@ def test_an_export_has_only_the_live_settings_and_names_the_others(empty, cli):
     assert ["basket_size: 7" in each for each in exported.warnings] == [True]
     assert yaml.safe_load(cli(empty, "export", "--champion", "wide").out) == exported.settings
     assert exported.to_frame().set_index("setting").value["pattern_weights.m_top"] == 0.85
+
+
+def test_days_without_a_scrape_are_counted(empty):
+    prices, books, *others = (table.to_pandas() for table in SMALL_MARKET.tables().values())
+    day = books["data_date"].astype(str)
+    ab.ingest(
+        empty,
+        prices,
+        books[(day != "2025-06-03") & ~day.between("2025-07-07", "2025-07-15")],
+        *others,
+    )
+
+    def about_scrapes(first, last):
+        return [each for each in rank_days(empty, first, last).warnings if "scrape" in each]
+
+    assert about_scrapes("2025-05-01", "2025-06-02") == []
+    (reused,) = about_scrapes("2025-06-02", "2025-06-04")
+    assert reused.startswith("1 ")
+    # Of July's seven sessions without one, five may use the list of the 3rd, and two may not.
+    idle, reused = about_scrapes("2025-07-01", "2025-07-31")
+    assert re.findall(r"\d[\d-]*", idle)[:2] == ["2", "2025-07-14"]
+    assert reused.startswith("5 ")

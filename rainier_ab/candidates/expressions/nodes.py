@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
-Kind = Literal["number", "condition", "regime", "size", "text"]
+ValueType = Literal["number", "condition", "regime", "size", "text"]
 Values = Mapping[str, float]
 
 # What the interpreter does cell by cell, in the order of its codes.
@@ -22,6 +22,8 @@ STATE = (*POSITION_STATE, "account_drawdown_pct")
 
 
 class Varies(IntEnum):
+    """What a node's value changes with: nothing, the bar, or the account's state too."""
+
     NEVER = 0
     BY_BAR = 1
     WITH_ACCOUNT = 2
@@ -29,10 +31,13 @@ class Varies(IntEnum):
 
 @dataclass(frozen=True)
 class Node:
-    """`op` is in POINTWISE, a primitive's name, or literal, param, term or given."""
+    """One operation on `args`, which gives a value of the type `kind`.
+
+    `op` is in POINTWISE, or is a primitive's name, or literal, param, term or given.
+    """
 
     op: str
-    kind: Kind
+    kind: ValueType
     args: tuple["Node", ...] = ()
     value: Hashable = None
     varies: Varies = field(init=False, compare=False)
@@ -56,12 +61,14 @@ class Node:
         return self._hash
 
     def walk(self) -> Iterator["Node"]:
+        """This node and every node under it, parents first."""
         yield self
         for arg in self.args:
             yield from arg.walk()
 
 
-def literal(value: float, kind: Kind = "number") -> Node:
+def literal(value: float, kind: ValueType = "number") -> Node:
+    """A node with a fixed value."""
     return Node("literal", kind, value=float(value))
 
 
@@ -69,10 +76,11 @@ TRUE, FALSE, ZERO, ONE = literal(1, "condition"), literal(-1, "condition"), lite
 
 
 def negated(node: Node) -> Node:
+    """Minus a number, or `not` a condition."""
     return Node("-", node.kind, (ZERO, node))
 
 
-def folded(op: str, kind: Kind, nodes: Sequence[Node]) -> Node:
+def folded(op: str, kind: ValueType, nodes: Sequence[Node]) -> Node:
     """Join at least one node, by halves so that a long list stays shallow."""
     if (half := len(nodes) // 2) == 0:
         return nodes[0]
@@ -80,10 +88,12 @@ def folded(op: str, kind: Kind, nodes: Sequence[Node]) -> Node:
 
 
 def all_of(*conditions: Node) -> Node:
+    """The `and` of the conditions, which is true if there are none."""
     return folded("min", "condition", conditions or [TRUE])
 
 
 def any_of(*conditions: Node) -> Node:
+    """The `or` of the conditions, which is false if there are none."""
     return folded("max", "condition", conditions or [FALSE])
 
 

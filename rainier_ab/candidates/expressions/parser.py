@@ -5,11 +5,12 @@ import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import lru_cache
 from itertools import pairwise
 
 from rainier_ab.candidates.expressions import nodes
-from rainier_ab.candidates.expressions.nodes import Kind, Node, Varies
+from rainier_ab.candidates.expressions.nodes import Node, ValueType, Varies
 from rainier_ab.candidates.expressions.primitives import BAR_FIELDS, LEAST, Parameter, primitives
 from rainier_ab.candidates.screener.settings import PatternWeights
 from rainier_ab.errors import unknown
@@ -31,6 +32,8 @@ _NOUNS = {
 
 
 class ExpressionError(ValueError):
+    """A fault in an expression. The message points at its column, and `problem` has it alone."""
+
     def __init__(self, text: str, column: int, problem: str) -> None:
         start = max(0, column - 60)
         shown = f"\n    {text[start : column + 60]}\n    {' ' * (column - start)}^"
@@ -40,6 +43,7 @@ class ExpressionError(ValueError):
 
 @lru_cache(1024)
 def read(text: str) -> ast.expr:
+    """The syntax tree of `text`, before any name or type is checked. Raises `ExpressionError`."""
     if len(text) > MAX_LENGTH:
         raise ExpressionError(text, 0, f"longer than {MAX_LENGTH:,} characters. Use `signals`.")
     try:
@@ -55,15 +59,19 @@ def read(text: str) -> ast.expr:
 
 @dataclass(frozen=True)
 class Parser:
+    """Turns one expression into a typed tree. `groups` are the signals that it may name."""
+
     text: str
     names: Mapping[str, Node]  # The parameters, or within a definition its arguments.
     groups: Mapping[str, Sequence[Node]] = field(default_factory=dict)
     depth: int = 0
 
-    def whole(self, kind: Kind) -> Node:
+    def whole(self, kind: ValueType) -> Node:
+        """The tree of the whole text, which must give a value of the type `kind`."""
         return self.typed(read(self.text), kind)
 
-    def typed(self, tree: ast.expr, *kinds: Kind) -> Node:
+    def typed(self, tree: ast.expr, *kinds: ValueType) -> Node:
+        """The tree of one part of the text, which must give one of `kinds`, if any is named."""
         if self.depth > MAX_DEPTH:
             raise self._error(tree, f"nested deeper than {MAX_DEPTH} levels. Use `signals`.")
         node = replace(self, depth=self.depth + 1)._node(tree)
@@ -117,7 +125,7 @@ class Parser:
             return nodes.TRUE if name == "true" else nodes.FALSE
         if name in primitives():
             raise self._error(tree, f"{name} needs brackets: {primitives()[name].call}.")
-        raise self._error(tree, _unknown("name", name, [*self.names, *self.groups, *BAR_FIELDS]))
+        raise self._error(tree, unknown("name", name, [*self.names, *self.groups, *BAR_FIELDS]))
 
     def _compare(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> Node:
         is_equality = isinstance(op, ast.Eq | ast.NotEq)
@@ -132,16 +140,16 @@ class Parser:
 
     def _call(self, tree: ast.Call, name: str) -> Node:
         if name not in primitives():
-            raise self._error(tree, _unknown("primitive", name, primitives()))
+            raise self._error(tree, _unknown_primitive(name))
         if name in ("all", "any", "xor", "min", "max"):
             return self._join(tree, name)
-        primitive, given = primitives()[name], self._bind(tree, name)
+        primitive, arguments = primitives()[name], self._bind(tree, name)
         if primitive.stands_for:
             try:
-                return Parser(primitive.stands_for, given).whole(primitive.kind)
+                return Parser(primitive.stands_for, arguments).whole(primitive.kind)
             except ExpressionError as error:
                 raise self._error(tree, f"in {name}: {error.problem}") from None
-        args = tuple(given.values())
+        args = tuple(arguments.values())
         if any(arg.varies is Varies.WITH_ACCOUNT for arg in args) and name != "flag":
             raise self._error(
                 tree, f"{name} cannot take the state of a position or the account. Compare it."
@@ -249,8 +257,8 @@ class Parser:
         return ExpressionError(self.text, tree.col_offset, problem)
 
 
-def _unknown(what: str, name: str, known: Collection[str]) -> str:
-    message = unknown(what, name, known)
-    if what == "primitive" and "Did you mean" not in message:
-        return f"unknown primitive {name!r}. `rainier-ab primitives WORD` searches them."
-    return message
+def _unknown_primitive(name: str) -> str:
+    """There are too many primitives to list, so with no near one the user is sent to search."""
+    if get_close_matches(name.lower(), primitives(), n=1):
+        return unknown("primitive", name, primitives())
+    return f"unknown primitive {name!r}. `rainier-ab primitives WORD` searches them."

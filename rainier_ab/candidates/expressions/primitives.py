@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from rainier_ab.candidates.expressions.nodes import Kind
+from rainier_ab.candidates.expressions.nodes import ValueType
 
 MAX_PERIOD = 100_000
 BAR_FIELDS = ("open", "high", "low", "close", "volume")
@@ -18,11 +18,14 @@ LEAST = {"count": 1, "whole": 0, "number": -math.inf}
 
 
 class Parameter(NamedTuple):
+    """One argument of a primitive. `default` is written in the language itself."""
+
     name: str
     kind: str  # One of LEAST, or series, condition, any, symbol or word.
     default: str | None
 
     def fault(self, value: float) -> str | None:
+        """Why this constant argument cannot be `value`, or None if it can."""
         least = LEAST[self.kind]
         if self.kind == "number":
             return None if math.isfinite(value) else f"{self.name} is not a number"
@@ -33,11 +36,13 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True)
 class Primitive:
+    """One function of the language: how it is called, what it gives, and how it is worked out."""
+
     name: str
     family: str
     signature: str
     meaning: str
-    kind: Kind = "number"
+    kind: ValueType = "number"
     stands_for: str = ""  # Its definition in the language itself, where it has one.
     function: str = ""  # The rest is for TA-Lib's.
     output: int = 0
@@ -52,19 +57,23 @@ class Primitive:
 
     @property
     def call(self) -> str:
-        shown = (name if given is None else f"{name}={given}" for name, _, given in self.parameters)
+        """How it is written, such as `sma(x=close, timeperiod=30)`."""
+        shown = (
+            name if default is None else f"{name}={default}" for name, _, default in self.parameters
+        )
         return self.name if self.name in BAR_FIELDS else f"{self.name}({', '.join(shown)})"
 
 
 @cache
 def primitives() -> dict[str, Primitive]:
+    """Every primitive by its name: the language's own, then TA-Lib's, then the candlesticks."""
     own = [
         Primitive(
             row["name"],
             row["family"],
             row["signature"],
             row["meaning"],
-            cast(Kind, row["kind"]),
+            cast(ValueType, row["kind"]),
             row["stands_for"],
         )
         for row in _rows("primitives.csv")

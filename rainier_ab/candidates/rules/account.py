@@ -21,7 +21,8 @@ STAYING, LEAVING, HELD_BACK = range(3)
 
 if TYPE_CHECKING:
 
-    def prefetch(array: Any, item: int) -> None: ...
+    def prefetch(array: Any, item: int) -> None:
+        """Ask the processor to load an item of `array` before it is needed."""
 
 else:
 
@@ -32,14 +33,15 @@ else:
         def generate(context, builder, signature, args):
             start = context.make_array(array)(context, builder, args[0]).data
             address = builder.bitcast(builder.gep(start, [args[1]]), voidptr_t)
-            kind = ir.FunctionType(ir.VoidType(), [voidptr_t, *[int32_t] * 3])
-            hint = builder.module.declare_intrinsic("llvm.prefetch", [voidptr_t], kind)
+            function_type = ir.FunctionType(ir.VoidType(), [voidptr_t, *[int32_t] * 3])
+            hint = builder.module.declare_intrinsic("llvm.prefetch", [voidptr_t], function_type)
             builder.call(hint, [address, *map(int32_t, (_READ, _NEAREST_CACHE, _DATA))])
 
         return types.void(array, types.int64), generate
 
 
 def record_type(floats: str, whole: str = "") -> np.dtype[np.void]:
+    """A record with a float field for each word of `floats`, and an integer for each of `whole`."""
     fields = [(name, "f8") for name in floats.split()] + [(name, "i8") for name in whole.split()]
     return np.dtype(fields, align=True)
 
@@ -52,7 +54,7 @@ POSITION = record_type(
 )
 # Shares, negative for a short, that were paid out at `price`, and the trade that this finished.
 CLAIM = record_type("shares price", "trade")
-ACCOUNT = record_type(
+TOTALS = record_type(
     "cash equity peak gross gains losses ordered idle",
     "held finished wins claims payouts_done next_payout orders too_dear capped",
 )
@@ -62,6 +64,8 @@ TRADE = record_type(
 
 
 class Reason(IntEnum):
+    """Why a trade ended."""
+
     SIGNAL = 0
     STOP_LOSS = 1
     TRAILING_STOP = 2
@@ -73,6 +77,8 @@ class Reason(IntEnum):
 
 
 class Costs(NamedTuple):
+    """The starting capital, what trading costs, and what limits an order's shares."""
+
     capital: float
     rate: float  # Of each side's value.
     borrow: float  # Of a short's value, for each close that it is held over.
@@ -80,8 +86,10 @@ class Costs(NamedTuple):
     is_fractional: bool
 
 
-class Book(NamedTuple):
-    account: Records  # One record.
+class Account(NamedTuple):
+    """One account's cash, positions and trades, in arrays that compiled code changes in place."""
+
+    totals: Records  # One record.
     positions: Records  # For each symbol.
     # The symbols with a position, oldest first. An unsigned index needs no test for being negative.
     held: NDArray[np.uint32]
@@ -91,27 +99,30 @@ class Book(NamedTuple):
     lots: Floats  # [session, symbol]: the least that can be bought. Empty if that is always 1.
 
 
-def new_book(symbols: int, trades: Records, payouts: Records, lots: Floats) -> Book:
+def new_account(symbols: int, trades: Records, payouts: Records, lots: Floats) -> Account:
+    """An empty account for so many symbols. It writes its finished trades to `trades`."""
     positions, held = np.zeros(symbols, POSITION), np.zeros(symbols, np.uint32)
     claims = np.zeros(symbols, CLAIM)
-    return Book(np.zeros(1, ACCOUNT), positions, held, trades, payouts, claims, lots)
+    return Account(np.zeros(1, TOTALS), positions, held, trades, payouts, claims, lots)
 
 
 @step
-def start_flat(book: Book, costs: Costs) -> None:
-    account = book.account[0]
-    for at in range(account["held"]):
-        book.positions[book.held[at]]["shares"] = 0.0
-    for symbol in range(len(book.claims) if account["claims"] else 0):
-        book.claims[symbol]["shares"] = 0.0
-    account["cash"] = account["equity"] = account["peak"] = costs.capital
-    account["gross"] = account["gains"] = account["losses"] = 0.0
-    account["held"] = account["finished"] = account["wins"] = 0
-    account["claims"] = account["payouts_done"] = account["next_payout"] = 0
+def start_flat(account: Account, costs: Costs) -> None:
+    """Reset the account to its starting capital, with nothing held."""
+    totals = account.totals[0]
+    for at in range(totals["held"]):
+        account.positions[account.held[at]]["shares"] = 0.0
+    for symbol in range(len(account.claims) if totals["claims"] else 0):
+        account.claims[symbol]["shares"] = 0.0
+    totals["cash"] = totals["equity"] = totals["peak"] = costs.capital
+    totals["gross"] = totals["gains"] = totals["losses"] = 0.0
+    totals["held"] = totals["finished"] = totals["wins"] = 0
+    totals["claims"] = totals["payouts_done"] = totals["next_payout"] = 0
 
 
 @step
 def worth_at(position: np.void, price: float) -> float:
+    """What closing the position at `price` would bring in, before the cost of that sale."""
     entry = position["price"]
     each = price if position["sign"] > 0 else 2 * entry - price
     worth: float = position["shares"] * each - position["borrowed"]
@@ -119,79 +130,82 @@ def worth_at(position: np.void, price: float) -> float:
 
 
 @step
-def leave(book: Book, costs: Costs, symbol: int, session: int, price: float, reason: int) -> None:
-    account, position = book.account[0], book.positions[symbol]
+def close_position(
+    account: Account, costs: Costs, symbol: int, session: int, price: float, reason: int
+) -> None:
+    """Close the symbol's position at `price`, and record the trade. The caller updates `held`."""
+    totals, position = account.totals[0], account.positions[symbol]
     proceeds = worth_at(position, price) - position["shares"] * price * costs.rate
-    if len(book.trades):
-        trade = book.trades[account["finished"]]
+    if len(account.trades):
+        trade = account.trades[totals["finished"]]
         _write(trade, position, costs, proceeds, price)
         trade["symbol"], trade["exited"], trade["reason"] = symbol, session, reason
     gain = proceeds / _paid(position, costs) - 1
-    account["cash"] += proceeds
-    account["finished"] += 1
-    account["wins"] += gain > 0
-    account["gains"] += max(gain, 0.0)
-    account["losses"] -= min(gain, 0.0)
+    totals["cash"] += proceeds
+    totals["finished"] += 1
+    totals["wins"] += gain > 0
+    totals["gains"] += max(gain, 0.0)
+    totals["losses"] -= min(gain, 0.0)
     position["shares"] = 0.0
 
 
 @step
-def pay_out(book: Book, costs: Costs, session: int) -> None:
+def pay_out(account: Account, costs: Costs, session: int) -> None:
     """Make the session's payouts on symbols that have stopped trading."""
-    account = book.account[0]
-    account["next_payout"] = NEVER
-    for payout in book.payouts[account["payouts_done"] :]:
+    totals = account.totals[0]
+    totals["next_payout"] = NEVER
+    for payout in account.payouts[totals["payouts_done"] :]:
         if payout["session"] > session:
-            account["next_payout"] = payout["session"]
+            totals["next_payout"] = payout["session"]
             break
-        account["payouts_done"] += 1
+        totals["payouts_done"] += 1
         symbol, price = payout["symbol"], payout["price"]
-        position, claim = book.positions[symbol], book.claims[symbol]
+        position, claim = account.positions[symbol], account.claims[symbol]
         if claim["shares"]:
-            _pay_difference(book, costs, claim, price)
+            _pay_difference(account, costs, claim, price)
         if position["shares"] and payout["pays_holders"] and payout["session"] == session:
             if not payout["is_final"]:
                 claim["shares"], claim["price"] = position["sign"] * position["shares"], price
-                claim["trade"] = account["finished"]
-                account["claims"] += 1
-            leave(book, costs, symbol, session, price, Reason.STOPPED_TRADING.value)
-            _forget(book, symbol)
+                claim["trade"] = totals["finished"]
+                totals["claims"] += 1
+            close_position(account, costs, symbol, session, price, Reason.STOPPED_TRADING.value)
+            _forget(account, symbol)
 
 
 @step
-def _pay_difference(book: Book, costs: Costs, claim: np.void, price: float) -> None:
+def _pay_difference(account: Account, costs: Costs, claim: np.void, price: float) -> None:
     """It may leave the cash in debit."""
-    account, shares = book.account[0], claim["shares"]
+    totals, shares = account.totals[0], claim["shares"]
     difference = (shares - abs(shares) * costs.rate) * (price - claim["price"])
-    account["cash"] += difference
-    account["claims"] -= 1
+    totals["cash"] += difference
+    totals["claims"] -= 1
     claim["shares"] = 0.0
-    if len(book.trades):
-        trade = book.trades[claim["trade"]]
+    if len(account.trades):
+        trade = account.trades[claim["trade"]]
         trade["exit_price"], trade["pnl"] = price, trade["pnl"] + difference
         trade["net_return"] = trade["pnl"] / (abs(shares) * trade["entry_price"] * (1 + costs.rate))
 
 
 @step
-def _forget(book: Book, symbol: int) -> None:
-    account, kept = book.account[0], 0
-    for at in range(account["held"]):
-        book.held[kept] = book.held[at]
-        kept += book.held[at] != symbol
-    account["held"] = kept
+def _forget(account: Account, symbol: int) -> None:
+    totals, kept = account.totals[0], 0
+    for at in range(totals["held"]):
+        account.held[kept] = account.held[at]
+        kept += account.held[at] != symbol
+    totals["held"] = kept
 
 
 @step
-def list_open_positions(book: Book, costs: Costs, bars: Records, session: int) -> int:
+def list_open_positions(account: Account, costs: Costs, bars: Records, session: int) -> int:
     """Add what is still held to the trades, at the last close, and count them all."""
-    account = book.account[0]
-    for at in range(account["held"]):
-        symbol = book.held[at]
-        position, price = book.positions[symbol], bars[symbol]["close"]
-        trade = book.trades[account["finished"] + at]
+    totals = account.totals[0]
+    for at in range(totals["held"]):
+        symbol = account.held[at]
+        position, price = account.positions[symbol], bars[symbol]["close"]
+        trade = account.trades[totals["finished"] + at]
         _write(trade, position, costs, worth_at(position, price), price)
         trade["symbol"], trade["exited"], trade["reason"] = symbol, session, Reason.STILL_OPEN.value
-    count: int = account["finished"] + account["held"]
+    count: int = totals["finished"] + totals["held"]
     return count
 
 

@@ -19,13 +19,16 @@ TRADES_A_PARAMETER = 20
 SUSPECT_LEAD = 0.10
 # Of the finished trades' profit, or their losses if those are greater.
 OPEN_LOSS_SHARE = 0.25
-
 LEVELS, LEAST_PERCENT = (*STOPS, ("risk", "take_profit_pct")), 0.3
 # A few funds with long histories do not make a market of hundreds of stocks.
 LEAST_SHARE_LISTED = 0.1
 
 
 def suspicions(simulator: Simulator, span: Span) -> list[str]:
+    """Warnings of likely mistakes in a strategy, such as a rule that never fires in the span.
+
+    It reads bars up to the span's last session.
+    """
     return [
         *_conditions(simulator, span),
         *_parameters(simulator, span),
@@ -35,7 +38,10 @@ def suspicions(simulator: Simulator, span: Span) -> list[str]:
 
 
 def open_losses(trades: Records, when: str = "still held") -> list[str]:
-    """A rule that sells only its winners has a perfect win rate."""
+    """A warning if the open positions hide large losses. `when` says when they were open.
+
+    A rule that sells only its winners has a perfect win rate.
+    """
     held, done = still_open(trades)["pnl"], finished(trades)["pnl"]
     lost = -held.sum()
     if not len(done) or lost <= OPEN_LOSS_SHARE * max(done.sum(), -done[done < 0].sum()):
@@ -51,6 +57,39 @@ def held_growth(market: Market, span: Span) -> float:
     """What 1 grows to, spread equally over the symbols with a bar at the span's first close."""
     closes = market.tape["close"][[span.first, span.last]][:, market.has_bar[:, span.first]]
     return float(np.mean(closes[1] / closes[0])) if closes.size else 1.0
+
+
+def is_defined(simulator: Simulator) -> Flags:
+    """For each session, whether the entry rule has enough history. It reads no return.
+
+    The rule must be defined for at least half as large a share of the day's symbols as it ever is.
+    That is half of them for an indicator, and fewer for what few symbols have, such as news.
+    """
+    market, strategy, maker = simulator.market, simulator.strategy, simulator.indicators.maker
+    symbol, session = market.cells
+
+    def series(node: Node) -> Floats:
+        return maker.series(node, strategy.params)
+
+    def count(bars: Flags) -> Ints:
+        return np.bincount(session[bars], minlength=len(market.corpus.sessions))
+
+    is_member = np.ones(market.size, bool)
+    if strategy.universe == "top100":
+        is_member = series(Node("in_top100", "condition")) > 0
+    # No position is opened without its size and its stops.
+    trees = simulator.logic.trees
+    needed = [trees[ENTRY], *trees[SIZE].args, *(trees[at] for at in trees if at[0] == "risk")]
+    can_enter = is_member.copy()
+    for tree in needed:
+        can_enter &= _can_be(tree, True, series)
+    listed = count(is_member)
+    if strategy.side == "pair":
+        return np.equal(listed, 2) & (count(can_enter & (symbol == 0)) > 0)
+    is_market = listed >= max(1, LEAST_SHARE_LISTED * listed.max())
+    share = is_market * count(can_enter) / listed.clip(1)
+    defined: Flags = (share > 0) & (share >= share.max() / 2)
+    return defined
 
 
 def _conditions(simulator: Simulator, span: Span) -> Iterator[str]:
@@ -77,8 +116,7 @@ def _parameters(simulator: Simulator, span: Span) -> Iterator[str]:
     strategy = simulator.strategy
     if unused := [name for name in strategy.params if name not in strategy.logic.params]:
         yield f"Unused: nothing reads params.{', params.'.join(unused)}."
-    used = {term.where for term in strategy.logic.terms}
-    if unused := [name for name in strategy.signals if f"signals.{name}" not in used]:
+    if unused := [name for name in strategy.signals if name not in strategy.logic.signals]:
         yield f"Unused: no `when` reads signals.{', signals.'.join(unused)}."
     run = simulator.run(span)
     count, trades = len(strategy.logic.params), len(run.trades)
@@ -126,38 +164,6 @@ def _universe(simulator: Simulator, span: Span) -> Iterator[str]:
             f"{usual - 1:+.0%} for {market.corpus.benchmark}. If it was listed knowing that, the "
             "result is flattered. Try `universe: all` or `top100`."
         )
-
-
-def is_defined(simulator: Simulator) -> Flags:
-    """Whether it is, for at least half as large a share of the day's symbols as it ever is.
-
-    That is half of them for an indicator, and fewer for what few symbols have, such as news.
-    """
-    market, strategy, maker = simulator.market, simulator.strategy, simulator.indicators.maker
-    symbol, session = market.cells
-
-    def series(node: Node) -> Floats:
-        return maker.series(node, strategy.params)
-
-    def count(bars: Flags) -> Ints:
-        return np.bincount(session[bars], minlength=len(market.corpus.sessions))
-
-    is_member = np.ones(market.size, bool)
-    if strategy.universe == "top100":
-        is_member = series(Node("in_top100", "condition")) > 0
-    # No position is opened without its size and its stops.
-    trees = simulator.logic.trees
-    needed = [trees[ENTRY], *trees[SIZE].args, *(trees[at] for at in trees if at[0] == "risk")]
-    can_enter = is_member.copy()
-    for tree in needed:
-        can_enter &= _can_be(tree, True, series)
-    listed = count(is_member)
-    if strategy.side == "pair":
-        return np.equal(listed, 2) & (count(can_enter & (symbol == 0)) > 0)
-    is_market = listed >= max(1, LEAST_SHARE_LISTED * listed.max())
-    share = is_market * count(can_enter) / listed.clip(1)
-    defined: Flags = (share > 0) & (share >= share.max() / 2)
-    return defined
 
 
 def _can_be(node: Node, truth: bool, series: Callable[[Node], Floats]) -> Flags:

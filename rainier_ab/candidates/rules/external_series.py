@@ -15,7 +15,7 @@ from rainier_ab.candidates.screener.patterns import detect
 from rainier_ab.candidates.screener.ranker import PATTERN_NAMES
 from rainier_ab.candidates.screener.settings import StockScreenerConfig
 from rainier_ab.candidates.screener.setups import Detection, Setups
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import MissingDataError
 from rainier_ab.market.columns import codes, dates, equals
 from rainier_ab.market.corpus import REGIME_BARS, Regime
 
@@ -29,7 +29,10 @@ class Releases(NamedTuple):
 
 
 def latest_value(market: Market, name: str, max_age: int) -> Floats:
-    """A revision of the latest value replaces it. A revision of an older one does not."""
+    """A grid of the series' latest value published by each session, if within `max_age` days.
+
+    A revision of the latest value replaces it. A revision of an older one does not.
+    """
 
     def read(rows: Releases, days: Ints) -> Floats:
         is_newest = rows.about == np.maximum.accumulate(rows.about)
@@ -41,6 +44,8 @@ def latest_value(market: Market, name: str, max_age: int) -> Floats:
 
 
 def recent_mean(market: Market, name: str, length: int) -> Floats:
+    """A grid of the mean of the values published in the `length` days up to and including each."""
+
     def read(rows: Releases, days: Ints) -> Floats:
         published, value = rows.published[~np.isnan(rows.value)], rows.value[~np.isnan(rows.value)]
         start, end = (np.searchsorted(published, it, side="right") for it in (days - length, days))
@@ -52,9 +57,10 @@ def recent_mean(market: Market, name: str, length: int) -> Floats:
 
 
 def near_event(market: Market, name: str, before: int, after: int) -> Floats:
-    """A condition. It is undefined for a symbol until its first event has been published.
+    """A grid of whether each session is from `before` days before an event to `after` days after.
 
-    However long the weekend, the last close before an event is near it, if `before` is above 0.
+    Only events published by that session count, and it is undefined for a symbol until the first
+    is. However long the weekend, the last close before an event is near it, if `before` is above 0.
     An earnings date holds until its next release, and one with the value 0 withdraws it.
     """
     corpus = market.corpus
@@ -77,6 +83,7 @@ def near_event(market: Market, name: str, before: int, after: int) -> Floats:
 
 
 def is_stored(market: Market, name: str) -> bool:
+    """Whether the corpus has any value of the series `name`."""
     return bool(equals(market.corpus.series["series"], name).any())
 
 
@@ -95,7 +102,7 @@ def _grid(
     """A symbol's own values replace the market-wide ones, and its own events add to them."""
     corpus = market.corpus
     if not is_stored(market, name):
-        raise RainierError(
+        raise MissingDataError(
             f"The strategy reads the series {name!r}, and none of it was published by "
             f"{corpus.window.last}. Add it with `rainier-ab ingest`; `rainier-ab show series` "
             "lists what is stored."
@@ -115,7 +122,9 @@ def _grid(
     return grid
 
 
-class Screened:
+class ScreenerSeries:
+    """What the screener knew on each evening, for rules to read: books, regime and patterns."""
+
     def __init__(self, market: Market) -> None:
         self._market, self._corpus = market, market.corpus
 
@@ -123,7 +132,7 @@ class Screened:
         """A grid of one of BOOK_PRIMITIVES. With no recent book it is undefined."""
         top = self._corpus.top
         if not top.names:
-            raise RainierError(
+            raise MissingDataError(
                 f"{name}() reads the money-flow books, and none is stored up to "
                 f"{self._corpus.window.last}. Add them with `rainier-ab ingest`."
             )
@@ -139,9 +148,10 @@ class Screened:
         return np.where(np.isnan(rank), -1.0, 1.0) * top.is_fresh[:, None]
 
     def regime(self) -> Floats:
+        """A column of each session's regime, from the benchmark's bars up to and including it."""
         corpus = self._corpus
         if np.isnan(corpus.bars.close[corpus.symbols.index(corpus.benchmark)]).all():
-            raise RainierError(
+            raise MissingDataError(
                 f"The regime needs {REGIME_BARS} bars of the benchmark, {corpus.benchmark}, and "
                 "none is stored. Ingest them, or name another `benchmark` in rainier.yaml."
             )

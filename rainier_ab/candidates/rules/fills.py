@@ -11,11 +11,11 @@ from rainier_ab.candidates.rules.account import (
     LEAVING,
     NEVER,
     STAYING,
-    Book,
+    Account,
     Costs,
     Reason,
     Records,
-    leave,
+    close_position,
     pay_out,
     prefetch,
     worth_at,
@@ -27,15 +27,21 @@ BUY_IN = 1.9
 
 
 @step
-def affordable(
-    book: Book, costs: Costs, tape: Records, session: int, symbol: int, price: float, budget: float
+def affordable_shares(
+    account: Account,
+    costs: Costs,
+    tape: Records,
+    session: int,
+    symbol: int,
+    price: float,
+    budget: float,
 ) -> float:
     """The shares that the budget, the cash and the volume known at the signal's bar allow."""
-    shares: float = min(budget / price, book.account[0]["cash"] / (price * (1 + costs.rate)))
+    shares: float = min(budget / price, account.totals[0]["cash"] / (price * (1 + costs.rate)))
     if costs.volume_share < math.inf:
         shares = min(shares, costs.volume_share * tape[session - 1, symbol]["average_volume"])
     if not costs.is_fractional:
-        lot = book.lots[session, symbol] if len(book.lots) else 1.0
+        lot = account.lots[session, symbol] if len(account.lots) else 1.0
         shares = np.floor(shares / lot + 1e-9) * lot
     # An order for less than a cent is what rounding left of the cash.
     return shares if price > 0 and shares * price >= 0.01 else 0.0
@@ -43,29 +49,36 @@ def affordable(
 
 @step
 def count_order(
-    book: Book, costs: Costs, signalled: np.void, price: float, budget: float, shares: float
+    account: Account, costs: Costs, signalled: np.void, price: float, budget: float, shares: float
 ) -> None:
-    """Tally an order that had cash and a price, and what its size or the volume cap left idle."""
-    account = book.account[0]
-    wanted = min(budget, account["cash"] / (1 + costs.rate))
+    """Count an order that had cash and a price, and what its size or the volume cap left idle."""
+    totals = account.totals[0]
+    wanted = min(budget, totals["cash"] / (1 + costs.rate))
     is_capped = costs.volume_share * signalled["average_volume"] * price < wanted
     is_too_dear = not (is_capped or shares) and budget < price
     if price > 0 and wanted > 0 and (shares or is_capped or is_too_dear):
-        account["orders"] += 1
-        account["capped"] += is_capped
-        account["too_dear"] += is_too_dear
-        account["ordered"] += wanted
-        account["idle"] += (wanted - shares * price) * (is_capped or is_too_dear)
+        totals["orders"] += 1
+        totals["capped"] += is_capped
+        totals["too_dear"] += is_too_dear
+        totals["ordered"] += wanted
+        totals["idle"] += (wanted - shares * price) * (is_capped or is_too_dear)
 
 
 @step
-def enter(
-    book: Book, costs: Costs, symbol: int, session: int, sign: float, price: float, shares: float
+def open_position(
+    account: Account,
+    costs: Costs,
+    symbol: int,
+    session: int,
+    sign: float,
+    price: float,
+    shares: float,
 ) -> None:
-    account, position = book.account[0], book.positions[symbol]
-    account["cash"] = max(account["cash"] - shares * price * (1 + costs.rate), 0.0)
-    book.held[account["held"]] = symbol
-    account["held"] += 1
+    """Pay for `shares` at `price`, and hold them. `sign` is 1 for a long and -1 for a short."""
+    totals, position = account.totals[0], account.positions[symbol]
+    totals["cash"] = max(totals["cash"] - shares * price * (1 + costs.rate), 0.0)
+    account.held[totals["held"]] = symbol
+    totals["held"] += 1
     position["sign"], position["shares"], position["price"] = sign, shares, price
     position["best"], position["borrowed"] = sign * price, 0.0
     position["entered"], position["due"] = session, NEVER
@@ -73,7 +86,7 @@ def enter(
 
 
 @step
-def protect(position: np.void, stop: float, target: float, trail: float) -> None:
+def set_levels(position: np.void, stop: float, target: float, trail: float) -> None:
     """Set a new position's signed levels, and its trailing share. An absent one is infinite."""
     position["stop"], position["stop_reason"] = _decimal(stop), Reason.STOP_LOSS.value
     position["target"], position["trail"] = _decimal(target), trail
@@ -85,28 +98,28 @@ def protect(position: np.void, stop: float, target: float, trail: float) -> None
 
 
 @step
-def free_cash_at_open(book: Book, costs: Costs, bars: Records, session: int) -> None:
+def free_cash_at_open(account: Account, costs: Costs, bars: Records, session: int) -> None:
     """Make the exits that fall at the open. Later ones cannot pay for that open's entries."""
-    account, kept = book.account[0], 0
-    for at in range(account["held"]):
-        symbol = book.held[at]
-        if not _exits_at_open(book, costs, symbol, bars[symbol], session):
-            book.held[np.uint32(kept)] = symbol
+    totals, kept = account.totals[0], 0
+    for at in range(totals["held"]):
+        symbol = account.held[at]
+        if not _exits_at_open(account, costs, symbol, bars[symbol], session):
+            account.held[np.uint32(kept)] = symbol
             kept += 1
-    account["held"] = kept
+    totals["held"] = kept
 
 
 @step
-def trade_bar(book: Book, costs: Costs, bars: Records, session: int) -> float:
+def trade_bar(account: Account, costs: Costs, bars: Records, session: int) -> float:
     """Take every position through the session, and give the account's return over it."""
-    account, kept, worth, gross = book.account[0], 0, 0.0, 0.0
-    if session >= account["next_payout"]:
-        pay_out(book, costs, session)
-    for at in range(account["held"]):
-        symbol = book.held[at]
-        position, bar = book.positions[symbol], bars[symbol]
+    totals, kept, worth, gross = account.totals[0], 0, 0.0, 0.0
+    if session >= totals["next_payout"]:
+        pay_out(account, costs, session)
+    for at in range(totals["held"]):
+        symbol = account.held[at]
+        position, bar = account.positions[symbol], bars[symbol]
         prefetch(bars, symbol + len(bars))  # Its next bar.
-        if not math.isnan(bar["open"]) and _exits(book, costs, symbol, bar, session):
+        if not math.isnan(bar["open"]) and _exits(account, costs, symbol, bar, session):
             continue
         value = position["shares"] * bar["close"]
         gross += value
@@ -114,21 +127,21 @@ def trade_bar(book: Book, costs: Costs, bars: Records, session: int) -> float:
             position["borrowed"] += value * costs.borrow
             value = worth_at(position, bar["close"])
         worth += value
-        book.held[np.uint32(kept)] = symbol
+        account.held[np.uint32(kept)] = symbol
         kept += 1
-    before, equity = account["equity"], max(account["cash"] + worth, 0.0)
-    account["held"], account["gross"] = kept, gross
+    before, equity = totals["equity"], max(totals["cash"] + worth, 0.0)
+    totals["held"], totals["gross"] = kept, gross
     if before == 0:  # A short has taken everything, and there is no way back.
         return 0.0
-    account["equity"], account["peak"] = equity, max(account["peak"], equity)
+    totals["equity"], totals["peak"] = equity, max(totals["peak"], equity)
     change: float = equity / before - 1
     return change
 
 
 @step
-def _exits(book: Book, costs: Costs, symbol: int, bar: np.void, session: int) -> bool:
+def _exits(account: Account, costs: Costs, symbol: int, bar: np.void, session: int) -> bool:
     """In order: at the open, at the stop, at the target, and at the close when time is up."""
-    position = book.positions[symbol]
+    position = account.positions[symbol]
     sign = position["sign"]
     worst, best = (bar["low"], bar["high"]) if sign > 0 else (-bar["high"], -bar["low"])
     is_stopped, is_due = worst <= position["stop"], session >= position["due"]
@@ -140,7 +153,7 @@ def _exits(book: Book, costs: Costs, symbol: int, bar: np.void, session: int) ->
         return False
     # A limit order that filled after the open may have missed the bar's best price.
     is_late = position["entered"] == session and position["price"] != bar["open"]
-    if not is_late and _exits_at_open(book, costs, symbol, bar, session):
+    if not is_late and _exits_at_open(account, costs, symbol, bar, session):
         return True
     if is_stopped:
         price, reason = sign * position["stop"], position["stop_reason"]
@@ -150,13 +163,13 @@ def _exits(book: Book, costs: Costs, symbol: int, bar: np.void, session: int) ->
         price, reason = bar["close"], Reason.TIME.value
     else:
         return False
-    leave(book, costs, symbol, session, price, reason)
+    close_position(account, costs, symbol, session, price, reason)
     return True
 
 
 @step
-def _exits_at_open(book: Book, costs: Costs, symbol: int, bar: np.void, session: int) -> bool:
-    position = book.positions[symbol]
+def _exits_at_open(account: Account, costs: Costs, symbol: int, bar: np.void, session: int) -> bool:
+    position = account.positions[symbol]
     opened = position["sign"] * bar["open"]
     if position["exit"] == LEAVING and not math.isnan(opened):
         reason = Reason.SIGNAL.value
@@ -168,7 +181,7 @@ def _exits_at_open(book: Book, costs: Costs, symbol: int, bar: np.void, session:
         reason = Reason.TAKE_PROFIT.value
     else:
         return False
-    leave(book, costs, symbol, session, bar["open"], reason)
+    close_position(account, costs, symbol, session, bar["open"], reason)
     return True
 
 

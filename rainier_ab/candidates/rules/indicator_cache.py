@@ -16,7 +16,10 @@ Key = bytes  # The values of a grid's parameters.
 
 
 class IndicatorCache:
-    """Only one thread at a time may ask for slots, and they last until it next does."""
+    """A universe's indicators as grids, shared by every set of parameters that reads them.
+
+    Only one thread at a time may ask for slots, and they last until it next does.
+    """
 
     def __init__(self, market: Market, max_bytes: int = MAX_BYTES) -> None:
         self.market = market

@@ -13,19 +13,12 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, LEAST, GREATEST, ABOVE, AT_LEAST, EQUAL, IF = r
 LINE_CELLS = 8
 
 
-@kernel
-def pointwise(op: int, left: Floats, right: Floats) -> Floats:
-    out = np.empty(len(left))
-    _sweep(op, left, right, out, len(out))
-    return out
-
-
 class Memory(NamedTuple):
     """What steps read. Register r is operand r, and input i is operand -1 - i."""
 
     registers: Floats  # [register, cell of the block]
     indicators: Floats  # Every grid, end to end.
-    inputs: Ints  # Where each input's first cell is in the bank.
+    inputs: Ints  # Where each input's first cell is in `indicators`.
 
 
 @step
@@ -37,6 +30,14 @@ def run_steps(steps: Ints, memory: Memory, block: int, start: int, count: int) -
         left = registers[a][start:] if a >= 0 else indicators[inputs[-1 - a] + block + start :]
         right = registers[b][start:] if b >= 0 else indicators[inputs[-1 - b] + block + start :]
         _sweep(steps[at, 0], left, right, registers[steps[at, 3]][start:], count)
+
+
+@kernel
+def pointwise(op: int, left: Floats, right: Floats) -> Floats:
+    """The operation `op` on each pair of cells of two series."""
+    out = np.empty(len(left))
+    _sweep(op, left, right, out, len(out))
+    return out
 
 
 @step

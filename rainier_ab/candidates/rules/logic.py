@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from rainier_ab.candidates.expressions import nodes
-from rainier_ab.candidates.expressions.nodes import POSITION_STATE, Kind, Node, Values, Varies
+from rainier_ab.candidates.expressions.nodes import POSITION_STATE, Node, Values, ValueType, Varies
 from rainier_ab.candidates.expressions.parser import ExpressionError, Parser, read
 from rainier_ab.candidates.expressions.primitives import LEAST, primitives
 from rainier_ab.documents import Place
@@ -19,7 +19,7 @@ ENTRY, EXIT, SIZE = ("entry", "when"), ("exit", "when"), ("entry", "size")
 PRIORITY = ("entry", "priority")
 MAY_EXIT = ("exit", "allowed")  # No file can set this. It is how a halt holds an exit back.
 STOPS = (("risk", "stop_loss_pct"), ("risk", "trailing_stop_pct"))
-_KINDS: dict[Place, Kind] = {ENTRY: "condition", EXIT: "condition", SIZE: "size"}
+_KINDS: dict[Place, ValueType] = {ENTRY: "condition", EXIT: "condition", SIZE: "size"}
 
 
 class Term(NamedTuple):
@@ -27,18 +27,23 @@ class Term(NamedTuple):
 
     where: str
     text: str
+    signal: str | None = None  # The name of the signal that it belongs to.
 
 
 @dataclass(frozen=True)
 class Logic:
+    """A strategy's expressions, parsed. Parameters are still names, so tuning parses nothing."""
+
     trees: Mapping[Place, Node]  # By their place in the file, such as ("risk", "stop_loss_pct").
 
     @property
     def entry(self) -> Node:
+        """The condition that opens a position."""
         return self.trees[ENTRY]
 
     @property
     def exit(self) -> Node:
+        """The condition that closes one, which is false if the strategy has none."""
         return self.trees.get(EXIT, nodes.FALSE)
 
     @cached_property
@@ -51,9 +56,16 @@ class Logic:
 
     @property
     def terms(self) -> dict[Term, Node]:
+        """Each term's condition."""
         return {node.value: node for node in self.nodes if isinstance(node.value, Term)}
 
+    @property
+    def signals(self) -> frozenset[str]:
+        """The names of the signals that some expression reads."""
+        return frozenset(term.signal for term in self.terms if term.signal)
+
     def uses(self, *ops: str) -> bool:
+        """Whether any expression calls one of these primitives."""
         return any(node.op in ops for node in self.nodes)
 
     def words(self, *ops: str) -> frozenset[str]:
@@ -61,9 +73,11 @@ class Logic:
         return frozenset(str(node.args[0].value) for node in self.nodes if node.op in ops)
 
     def with_signals(self, entry: Node, exit: Node) -> "Logic":
+        """A copy with these entry and exit conditions."""
         return replace(self, trees={**self.trees, ENTRY: entry, EXIT: exit})
 
     def without(self, term: Term) -> "Logic":
+        """A copy in which `term` was never written, to measure what that term adds."""
         entry, exit = nodes.without(self.entry, term), nodes.without(self.exit, term)
         return self.with_signals(entry or nodes.TRUE, exit or nodes.FALSE)
 
@@ -87,7 +101,7 @@ class Logic:
 
 
 def fault_at(place: Place, message: str) -> ValidationError:
-    """An error that a document can trace to its line."""
+    """An error about the setting at `place`, which a document can trace to its line."""
     context = {"error": ValueError(message)}
     return ValidationError.from_exception_data(
         "Strategy", [{"type": "value_error", "loc": place, "input": None, "ctx": context}]
@@ -96,7 +110,10 @@ def fault_at(place: Place, message: str) -> ValidationError:
 
 @lru_cache(256)
 def logic_of(params: tuple[str, ...], written: tuple[Written, ...]) -> Logic:
-    """`written` has the signals first."""
+    """Parse each expression of `written`, in which the signals come first.
+
+    `params` are the parameters' names. A fault raises a `ValidationError` that has its place.
+    """
     names = {name: Node("param", "number", value=name) for name in params}
     groups: dict[str, list[Node]] = {}
     trees: dict[Place, Node] = {}
@@ -104,7 +121,7 @@ def logic_of(params: tuple[str, ...], written: tuple[Written, ...]) -> Logic:
         try:
             if place[0] == "signals":
                 signal = Parser(text, names).whole("condition")
-                term = _term(f"signals.{place[1]}", text, signal)
+                term = _term(Term(f"signals.{place[1]}", text, str(place[1])), signal)
                 groups.setdefault(str(place[1]), []).append(term)
             else:
                 parser, kind = Parser(text, names, groups), _KINDS.get(place, "number")
@@ -124,17 +141,17 @@ def logic_of(params: tuple[str, ...], written: tuple[Written, ...]) -> Logic:
 def _in_terms(parser: Parser, where: str) -> Node:
     tree = read(parser.text)
     terms = [
-        _term(where, ast.unparse(part), parser.typed(part))
+        _term(Term(where, ast.unparse(part)), parser.typed(part))
         for part in (tree.values if isinstance(tree, ast.BoolOp) else [tree])
     ]
     is_either = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.Or)
     return nodes.any_of(*terms) if is_either else nodes.all_of(*terms)
 
 
-def _term(where: str, text: str, condition: Node) -> Node:
+def _term(term: Term, condition: Node) -> Node:
     if any(node.op == "term" for node in condition.walk()):
         return condition
-    return Node("term", "condition", (condition,), Term(where, text))
+    return Node("term", "condition", (condition,), term)
 
 
 def bound(node: Node, values: Values) -> Node:

@@ -10,9 +10,9 @@ import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints, offsets
 from rainier_ab.candidates.rules.account import BAR, Costs, Records
-from rainier_ab.candidates.rules.settings import Account
+from rainier_ab.candidates.rules.settings import AccountSettings
 from rainier_ab.compiled import kernel
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import MissingDataError, NotFoundError, RefusedError
 from rainier_ab.market.calendar import ALWAYS_OPEN, Calendar
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.tables import Action
@@ -22,93 +22,18 @@ VOLUME_BARS = 20
 _COIN = re.compile(r"[A-Z0-9]{2,}([-/](USDT?|USDC|EUR|BTC)|USDT)")
 
 
-def costs_of(account: Account, terms: Terms, calendar: Calendar) -> Costs:
-    is_fractional = account.fractional
-    return Costs(
-        capital=account.capital,
-        rate=float(terms.cost),
-        borrow=account.borrow_pct / 100 / calendar.sessions_a_year,
-        volume_share=(account.max_volume_pct or math.inf) / 100,
-        is_fractional=calendar.name == ALWAYS_OPEN if is_fractional is None else is_fractional,
-    )
-
-
-def tape_of(corpus: Corpus, symbols: Ints) -> Records:
-    """[session, place in `symbols`]: each bar, and the mean volume of the bars up to it."""
-    tape = np.empty((len(corpus.sessions), len(symbols)), BAR)
-    _lay_out(tape, symbols, corpus.traded_open, *corpus.bars[1:])
-    return tape
-
-
-def payouts_of(corpus: Corpus, symbols: Ints) -> Records:
-    """The corpus's payouts on these symbols, numbered by their place among them."""
-    place = np.full(len(corpus.symbols), -1)
-    place[symbols] = np.arange(len(symbols))
-    payouts: Records = corpus.payouts[place[corpus.payouts["symbol"]] >= 0]
-    payouts["symbol"] = place[payouts["symbol"]]
-    return payouts
-
-
-def lots_of(corpus: Corpus, symbols: Ints) -> Floats:
-    """[session, place in `symbols`]: what a later reverse split leaves of a share, if any does."""
-    place = {corpus.symbols[code]: at for at, code in enumerate(symbols.tolist())}
-    splits = [
-        (it.symbol, it.date, it.value)
-        for it in corpus.actions
-        if it.action == Action.SPLIT and it.value and it.value < 1 and it.symbol in place
-    ]
-    lots = np.ones((len(corpus.sessions) if splits else 0, len(symbols)))
-    for symbol, day, left in splits:
-        lots[corpus.sessions < np.datetime64(day), place[symbol]] *= left
-    return lots
-
-
-def last_traded(corpus: Corpus, span: Span) -> int:
-    """Sessions past the end of the data have no return, which is not a return of 0."""
-    return max(span.first, min(span.last, corpus.last_priced))
-
-
-@kernel
-def _lay_out(
-    tape: Records,
-    symbols: Ints,
-    opens: Floats,
-    highs: Floats,
-    lows: Floats,
-    closes: Floats,
-    volumes: Floats,
-) -> None:
-    recent = np.zeros(len(tape))
-    for place, symbol in enumerate(symbols):
-        close, total, count = math.nan, 0.0, 0
-        for session in range(len(tape)):
-            bar, opened = tape[session, place], opens[symbol, session]
-            bar["open"] = bar["high"] = bar["low"] = opened
-            if not math.isnan(closes[symbol, session]):
-                close = closes[symbol, session]
-            if not math.isnan(opened):
-                # Some published bars have an open or a close outside their range.
-                bar["high"] = max(highs[symbol, session], opened, close)
-                bar["low"] = min(lows[symbol, session], opened, close)
-                recent[count] = volumes[symbol, session]
-                total += recent[count] - (
-                    recent[count - VOLUME_BARS] if count >= VOLUME_BARS else 0
-                )
-                count += 1
-            bar["close"], bar["average_volume"] = close, total / max(min(count, VOLUME_BARS), 1)
-
-
 class Market:
-    """A *series* has a value for each bar, symbol after symbol. A *grid* is [session, symbol].
+    """The bars of the symbols that a strategy trades, in the two shapes that it reads them in.
 
-    Where the corpus's bars are resampled, `origin` gives the real session behind each session.
+    A *series* has a value for each bar, symbol after symbol. A *grid* is [session, symbol]. Where
+    the corpus's bars are resampled, `origin` gives the real session behind each session.
     """
 
     def __init__(self, corpus: Corpus, symbols: Sequence[str], origin: Ints | None = None) -> None:
         self.corpus, self.symbols, self.origin = corpus, tuple(symbols), origin
         place = {symbol: at for at, symbol in enumerate(corpus.symbols)}
         if absent := [symbol for symbol in symbols if symbol not in place]:
-            raise RainierError(f"{absent[0]} is not among the symbols that were loaded.")
+            raise NotFoundError(f"{absent[0]} is not among the symbols that were loaded.")
         self.codes: Ints = np.array([place[symbol] for symbol in symbols], np.int64)
         self.has_bar: Flags = ~np.isnan(corpus.bars.close[self.codes])  # [symbol, session]
         self.starts = offsets(self.has_bar.sum(axis=1))
@@ -145,6 +70,7 @@ class Market:
         return np.arange(self.size) - np.repeat(self.starts[:-1], np.diff(self.starts))
 
     def field(self, name: str) -> Floats:
+        """The series of one field of the bars, such as `close`."""
         series: Floats = getattr(self.corpus.bars, name)[self.codes][self.has_bar]
         return series
 
@@ -153,7 +79,7 @@ class Market:
         return np.broadcast_to(grid.T, self.has_bar.shape)[self.has_bar].astype(np.float64)
 
     def grid_of(self, series: Floats, undefined: float, out: Floats | None = None) -> Floats:
-        """The value on each symbol's latest bar."""
+        """A series as a grid, in which each session has the value on the latest bar so far."""
         return np.append(series, undefined).take(self.latest, out=out, mode="wrap")
 
 
@@ -168,15 +94,92 @@ def members(corpus: Corpus, universe: str | Sequence[str]) -> tuple[str, ...]:
         symbols = tuple(dict.fromkeys(listed))
     if not symbols:
         missing = "top100 books" if universe == "top100" else "prices but the benchmark's"
-        raise RainierError(
+        raise MissingDataError(
             f"No {missing} are stored up to {corpus.window.last}. Use `rainier-ab ingest`."
         )
     if corpus.calendar.name != ALWAYS_OPEN and (
         coin := next(filter(_COIN.fullmatch, symbols), None)
     ):
-        raise RainierError(
+        raise RefusedError(
             f"{coin} trades every day, but this workspace's calendar is {corpus.calendar.name}, "
             "which would skip its weekends. Keep it in a workspace whose rainier.yaml says "
             f"`calendar: 24/7` and `benchmark: {coin}`."
         )
     return symbols
+
+
+def costs_of(settings: AccountSettings, terms: Terms, calendar: Calendar) -> Costs:
+    """The engine's form of a strategy's capital and limits, and of the experiment's costs."""
+    is_fractional = settings.fractional
+    return Costs(
+        capital=settings.capital,
+        rate=float(terms.cost),
+        borrow=settings.borrow_pct / 100 / calendar.sessions_a_year,
+        volume_share=(settings.max_volume_pct or math.inf) / 100,
+        is_fractional=calendar.name == ALWAYS_OPEN if is_fractional is None else is_fractional,
+    )
+
+
+def last_traded(corpus: Corpus, span: Span) -> int:
+    """The span's last session that has prices. Later ones have no return, which is not one of 0."""
+    return max(span.first, min(span.last, corpus.last_priced))
+
+
+def payouts_of(corpus: Corpus, symbols: Ints) -> Records:
+    """The corpus's payouts on these symbols, numbered by their place among them."""
+    place = np.full(len(corpus.symbols), -1)
+    place[symbols] = np.arange(len(symbols))
+    payouts: Records = corpus.payouts[place[corpus.payouts["symbol"]] >= 0]
+    payouts["symbol"] = place[payouts["symbol"]]
+    return payouts
+
+
+def lots_of(corpus: Corpus, symbols: Ints) -> Floats:
+    """[session, place in `symbols`]: what a later reverse split leaves of a share, if any does."""
+    place = {corpus.symbols[code]: at for at, code in enumerate(symbols.tolist())}
+    splits = [
+        (it.symbol, it.date, it.value)
+        for it in corpus.actions
+        if it.action == Action.SPLIT and it.value and it.value < 1 and it.symbol in place
+    ]
+    lots = np.ones((len(corpus.sessions) if splits else 0, len(symbols)))
+    for symbol, day, left in splits:
+        lots[corpus.sessions < np.datetime64(day), place[symbol]] *= left
+    return lots
+
+
+def tape_of(corpus: Corpus, symbols: Ints) -> Records:
+    """[session, place in `symbols`]: each bar, and the mean volume of the bars up to it."""
+    tape = np.empty((len(corpus.sessions), len(symbols)), BAR)
+    _lay_out(tape, symbols, corpus.traded_open, *corpus.bars[1:])
+    return tape
+
+
+@kernel
+def _lay_out(
+    tape: Records,
+    symbols: Ints,
+    opens: Floats,
+    highs: Floats,
+    lows: Floats,
+    closes: Floats,
+    volumes: Floats,
+) -> None:
+    recent = np.zeros(len(tape))
+    for place, symbol in enumerate(symbols):
+        close, total, count = math.nan, 0.0, 0
+        for session in range(len(tape)):
+            bar, opened = tape[session, place], opens[symbol, session]
+            bar["open"] = bar["high"] = bar["low"] = opened
+            if not math.isnan(closes[symbol, session]):
+                close = closes[symbol, session]
+            if not math.isnan(opened):
+                # Some published bars have an open or a close outside their range.
+                bar["high"] = max(highs[symbol, session], opened, close)
+                bar["low"] = min(lows[symbol, session], opened, close)
+                recent[count] = volumes[symbol, session]
+                total += recent[count] - (
+                    recent[count - VOLUME_BARS] if count >= VOLUME_BARS else 0
+                )
+                count += 1
+            bar["close"], bar["average_volume"] = close, total / max(min(count, VOLUME_BARS), 1)

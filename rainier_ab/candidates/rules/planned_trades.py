@@ -12,17 +12,17 @@ from rainier_ab.arrays import Floats
 from rainier_ab.candidates.rules import fills
 from rainier_ab.candidates.rules.account import (
     TRADE,
-    Book,
+    Account,
     Costs,
     Records,
     list_open_positions,
-    new_book,
+    new_account,
     record_type,
     start_flat,
 )
 from rainier_ab.candidates.rules.market import costs_of, last_traded, lots_of, payouts_of, tape_of
-from rainier_ab.candidates.rules.settings import Account
-from rainier_ab.candidates.rules.trades import cuts_of, outcomes_of
+from rainier_ab.candidates.rules.settings import AccountSettings
+from rainier_ab.candidates.rules.trades import cut_orders_of, outcomes_of
 from rainier_ab.compiled import kernel, step
 from rainier_ab.errors import (
     NotFoundError,
@@ -66,12 +66,14 @@ def trade_plans(
     symbols, rows["symbol"] = np.unique(rows["symbol"], return_inverse=True)
 
     returns, trades = np.zeros(last - span.first), np.empty(len(rows), TRADE)
-    costs = costs_of(Account(), terms, corpus.calendar)
-    book = new_book(len(symbols), trades, payouts_of(corpus, symbols), lots_of(corpus, symbols))
-    trades = trades[: _trade(tape_of(corpus, symbols), costs, rows, span.first, returns, book)]
+    costs = costs_of(AccountSettings(), terms, corpus.calendar)
+    account = new_account(
+        len(symbols), trades, payouts_of(corpus, symbols), lots_of(corpus, symbols)
+    )
+    trades = trades[: _trade(tape_of(corpus, symbols), costs, rows, span.first, returns, account)]
     trades["symbol"] = symbols[trades["symbol"]]
     return outcomes_of(
-        corpus, span, returns, trades, np.unique(rows["session"]), cuts_of(book.account)
+        corpus, span, returns, trades, np.unique(rows["session"]), cut_orders_of(account.totals)
     )
 
 
@@ -93,37 +95,37 @@ def _row(corpus: Corpus, place: dict[str, int], plan: PlannedTrade) -> tuple[flo
 
 @kernel
 def _trade(
-    tape: Records, costs: Costs, plans: Records, first: int, returns: Floats, book: Book
+    tape: Records, costs: Costs, plans: Records, first: int, returns: Floats, account: Account
 ) -> int:
-    start_flat(book, costs)
+    start_flat(account, costs)
     is_free, upcoming = np.ones(len(plans), np.bool_), 0
     for session in range(first + 1, first + 1 + len(returns)):
         start = upcoming
         while upcoming < len(plans) and plans[upcoming]["session"] < session:
-            is_free[upcoming] = book.positions[plans[upcoming]["symbol"]]["shares"] == 0
+            is_free[upcoming] = account.positions[plans[upcoming]["symbol"]]["shares"] == 0
             upcoming += 1
-        fills.free_cash_at_open(book, costs, tape[session], session)
+        fills.free_cash_at_open(account, costs, tape[session], session)
         for at in range(start, upcoming):
             if is_free[at]:
-                _fill(book, costs, tape, plans[at], session)
-        returns[session - first - 1] = fills.trade_bar(book, costs, tape[session], session)
+                _fill(account, costs, tape, plans[at], session)
+        returns[session - first - 1] = fills.trade_bar(account, costs, tape[session], session)
     last = first + len(returns)
-    return list_open_positions(book, costs, tape[last], last)
+    return list_open_positions(account, costs, tape[last], last)
 
 
 @step
-def _fill(book: Book, costs: Costs, tape: Records, plan: np.void, session: int) -> None:
+def _fill(account: Account, costs: Costs, tape: Records, plan: np.void, session: int) -> None:
     symbol, sign = plan["symbol"], plan["sign"]
-    bar, position = tape[session, symbol], book.positions[symbol]
+    bar, position = tape[session, symbol], account.positions[symbol]
     if position["shares"] or not min(sign * bar["low"], sign * bar["high"]) <= plan["limit"]:
         return
     signed = min(sign * bar["open"], plan["limit"])
-    price, budget = sign * signed, plan["size"] * book.account[0]["equity"]
-    shares = fills.affordable(book, costs, tape, session, symbol, price, budget)
-    fills.count_order(book, costs, tape[session - 1, symbol], price, budget, shares)
+    price, budget = sign * signed, plan["size"] * account.totals[0]["equity"]
+    shares = fills.affordable_shares(account, costs, tape, session, symbol, price, budget)
+    fills.count_order(account, costs, tape[session - 1, symbol], price, budget, shares)
     if shares and plan["stop"] < signed < plan["target"]:
-        fills.enter(book, costs, symbol, session, sign, price, shares)
-        fills.protect(position, plan["stop"], plan["target"], math.inf)
+        fills.open_position(account, costs, symbol, session, sign, price, shares)
+        fills.set_levels(position, plan["stop"], plan["target"], math.inf)
         if plan["limit"] < math.inf:
             # An open just above the stop would leave next to no risk, and any gain a huge multiple.
             position["risk"] = plan["limit"] - plan["stop"]

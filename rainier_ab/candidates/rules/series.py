@@ -19,10 +19,10 @@ from rainier_ab.candidates.expressions.primitives import (
     primitives,
 )
 from rainier_ab.candidates.rules import external_series
-from rainier_ab.candidates.rules.external_series import Screened
+from rainier_ab.candidates.rules.external_series import ScreenerSeries
 from rainier_ab.candidates.rules.interpreter import pointwise
 from rainier_ab.candidates.rules.market import Market
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidFileError, MissingDataError
 
 KEPT_BYTES = 32 << 20
 # Another symbol's value lasts over this many sessions on which that symbol has no bar.
@@ -34,66 +34,21 @@ _OUTSIDE: dict[str, Callable[..., Floats]] = {
 }
 
 
-def indicator(
-    market: Market, primitive: Primitive, inputs: Sequence[Floats], settings: dict[str, float]
-) -> Floats:
-    """Bars on which an input is undefined are left out, as one NaN would spoil all later values."""
-    result = np.full(market.size, np.nan)
-    is_defined = np.logical_and.reduce([np.isfinite(series) for series in inputs])
-    # Its wrapper, which looks for data frames, takes as long as a moving average does.
-    function, is_whole = unwrap(getattr(talib, primitive.function)), bool(is_defined.all())
-    for chart in market.charts:
-        bars = chart if is_whole else chart.start + np.flatnonzero(is_defined[chart])
-        if not len((given := [series[bars] for series in inputs])[0]):
-            continue
-        try:
-            outputs = function(*given, **settings)
-        except Exception as error:  # TA-Lib has no error class of its own.
-            shown = ", ".join(f"{name}={value:g}" for name, value in settings.items())
-            raise RainierError(
-                f"TA-Lib refuses {primitive.name}({shown}). Change the value, or the range of its "
-                f"parameter: most periods start at 2. It says: {error}"
-            ) from None
-        values = outputs[primitive.output] if isinstance(outputs, tuple) else outputs
-        if values.dtype != np.float64:
-            # Whole-number outputs read 0, and not NaN, until there are enough bars.
-            values = values.astype(np.float64)
-            values[: _lookback(primitive.function, **settings)] = np.nan
-        result[bars] = values
-    result[np.isinf(result)] = np.nan
-    return result
-
-
-@lru_cache(1024)
-def _lookback(name: str, **settings: float) -> int:
-    function = abstract.Function(name)  # type: ignore[attr-defined]
-    function.set_parameters(settings)
-    return int(function.lookback)
-
-
-@dataclass(frozen=True, eq=False)
-class _Given:
-    grid: Flags
-
-
-def given(grid: Flags) -> Node:
-    """A condition that comes from outside the language, such as a halt."""
-    return Node("given", "condition", value=_Given(grid))
-
-
-def undefined(node: Node) -> float:
-    return 0.0 if node.kind == "condition" else np.nan
-
-
 class SeriesMaker:
+    """Works out expressions on a universe's bars, and remembers the latest results."""
+
     def __init__(self, market: Market) -> None:
         self.market = market
-        self._screened = Screened(market)
+        self._screener = ScreenerSeries(market)
         self._others: dict[str, SeriesMaker] = {}
         self._kept: dict[tuple[object, ...], Floats] = {}
         self._capacity = min(256, max(8, KEPT_BYTES // (8 * market.size + 1)))
 
     def series(self, node: Node, values: Values) -> Floats:
+        """The value of `node` on each bar, from data up to and including that bar.
+
+        `values` has the parameters. Do not change the array: it is shared.
+        """
         # Not `lru_cache`, whose cycle of references would keep each bootstrap path in memory.
         key = node, *(values[name] for name in node.params)
         self._kept[key] = series = (
@@ -127,7 +82,7 @@ class SeriesMaker:
             if parameter.kind in LEAST:
                 number = float(constant(arg, values))
                 if fault := parameter.fault(number):
-                    raise RainierError(f"In {node.op}, {fault}. Narrow the parameters' ranges.")
+                    raise InvalidFileError(f"In {node.op}, {fault}. Narrow the parameters' ranges.")
                 settings[parameter.name] = number if parameter.kind == "number" else round(number)
             elif arg.kind == "text":
                 words.append(str(arg.value))
@@ -150,11 +105,11 @@ class SeriesMaker:
             case "sessions_a_year":
                 return np.full(market.size, float(market.corpus.calendar.sessions_a_year))
             case "pattern_active":
-                return self._screened.pattern(words[0])
+                return self._screener.pattern(words[0])
             case "regime":
-                return market.series_of(self._screened.regime())
+                return market.series_of(self._screener.regime())
         if node.op in BOOK_PRIMITIVES:
-            grid = self._screened.from_books(node.op)
+            grid = self._screener.from_books(node.op)
         else:
             grid = _OUTSIDE[node.op](market, *words, *settings.values())
         return market.series_of(grid if market.origin is None else grid[market.origin])
@@ -167,7 +122,7 @@ class SeriesMaker:
             )
         other = self._others[symbol].market
         if not other.size:
-            raise RainierError(
+            raise MissingDataError(
                 f"The strategy reads {symbol}, which has no prices up to {corpus.window.last}. "
                 "Check the ticker, or ingest them."
             )
@@ -175,3 +130,58 @@ class SeriesMaker:
         age = np.arange(len(grid)) - other.cells[1][other.latest[:, 0]]
         grid[age > MAX_STALE_SESSIONS] = undefined(node)
         return self.market.series_of(grid)
+
+
+@dataclass(frozen=True, eq=False)
+class _Given:
+    grid: Flags
+
+
+def given(grid: Flags) -> Node:
+    """A condition from outside the language, such as a halt, as a grid of [session, symbol]."""
+    return Node("given", "condition", value=_Given(grid))
+
+
+def undefined(node: Node) -> float:
+    """The value that stands for undefined in this node's series."""
+    return 0.0 if node.kind == "condition" else np.nan
+
+
+def indicator(
+    market: Market, primitive: Primitive, inputs: Sequence[Floats], settings: dict[str, float]
+) -> Floats:
+    """The series of a TA-Lib function, worked out for each symbol from its own bars so far.
+
+    Bars on which an input is undefined are left out, as one NaN would spoil all later values.
+    """
+    result = np.full(market.size, np.nan)
+    is_defined = np.logical_and.reduce([np.isfinite(series) for series in inputs])
+    # Its wrapper, which looks for data frames, takes as long as a moving average does.
+    function, is_whole = unwrap(getattr(talib, primitive.function)), bool(is_defined.all())
+    for chart in market.charts:
+        bars = chart if is_whole else chart.start + np.flatnonzero(is_defined[chart])
+        if not len((own := [series[bars] for series in inputs])[0]):
+            continue
+        try:
+            outputs = function(*own, **settings)
+        except Exception as error:  # TA-Lib has no error class of its own.
+            shown = ", ".join(f"{name}={value:g}" for name, value in settings.items())
+            raise InvalidFileError(
+                f"TA-Lib refuses {primitive.name}({shown}). Change the value, or the range of its "
+                f"parameter: most periods start at 2. It says: {error}"
+            ) from None
+        values = outputs[primitive.output] if isinstance(outputs, tuple) else outputs
+        if values.dtype != np.float64:
+            # Whole-number outputs read 0, and not NaN, until there are enough bars.
+            values = values.astype(np.float64)
+            values[: _lookback(primitive.function, **settings)] = np.nan
+        result[bars] = values
+    result[np.isinf(result)] = np.nan
+    return result
+
+
+@lru_cache(1024)
+def _lookback(name: str, **settings: float) -> int:
+    function = abstract.Function(name)  # type: ignore[attr-defined]
+    function.set_parameters(settings)
+    return int(function.lookback)

@@ -28,41 +28,41 @@ BLACKOUT_SERIES = ("earnings_date", "blackout")
 MIN_STEPS = 50
 
 
-def _number(given: Any) -> int | float:
+def _number(raw: Any) -> int | float:
     """As it was written, since a range from 5 to 40 is of whole numbers and 5.0 to 40.0 is not."""
     try:
-        number = float(given)
+        number = float(raw)
     except (TypeError, ValueError):
         number = math.nan
     if not abs(number) < 1e15:
-        raise ValueError(f"should be a number, but is {given!r:.60}.")
-    return int(number) if str(given).lstrip("+-").isdigit() else number
+        raise ValueError(f"should be a number, but is {raw!r:.60}.")
+    return int(number) if str(raw).lstrip("+-").isdigit() else number
 
 
-def _plain(given: Any) -> int | float:
-    number = _number(given)
+def _plain(raw: Any) -> int | float:
+    number = _number(raw)
     return int(number) if number == int(number) else number
 
 
-def _expression(given: Any) -> int | float | str:
-    if not isinstance(given, str | int | float):
-        raise ValueError(f"should be an expression, but is {given!r:.60}.")
+def _expression(raw: Any) -> int | float | str:
+    if not isinstance(raw, str | int | float):
+        raise ValueError(f"should be an expression, but is {raw!r:.60}.")
     try:
-        return _plain(str(given))
+        return _plain(str(raw))
     except ValueError:
-        return " ".join(str(given).split())
+        return " ".join(str(raw).split())
 
 
-def _universe(given: Any) -> str | tuple[str, ...]:
-    if given in ("all", "top100"):
-        return str(given)
-    if not isinstance(given, list | tuple) or not all(isinstance(it, str) and it for it in given):
+def _universe(raw: Any) -> str | tuple[str, ...]:
+    if raw in ("all", "top100"):
+        return str(raw)
+    if not isinstance(raw, list | tuple) or not all(isinstance(it, str) and it for it in raw):
         raise ValueError(
-            f"should be all, top100 or a list such as [AAPL, AMD], but is {given!r:.60}."
+            f"should be all, top100 or a list such as [AAPL, AMD], but is {raw!r:.60}."
         )
-    if not 0 < len(given) <= MAX_SYMBOLS:
+    if not 0 < len(raw) <= MAX_SYMBOLS:
         raise ValueError(f"should list from 1 to {MAX_SYMBOLS:,} symbols.")
-    return tuple(dict.fromkeys(map(canonical_symbol, given)))
+    return tuple(dict.fromkeys(map(canonical_symbol, raw)))
 
 
 def _check_range(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -84,7 +84,7 @@ Universe = Annotated[
 ]
 Signals = Annotated[
     tuple[Expression, ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    BeforeValidator(lambda raw: [raw] if isinstance(raw, str) else raw),
     Field(min_length=1, max_length=MAX_SIGNALS),
 ]
 
@@ -92,25 +92,29 @@ Signals = Annotated[
 class _Block(StrictModel):
     @model_validator(mode="before")
     @classmethod
-    def _refuse_cut_expressions(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
+    def _refuse_cut_expressions(cls, raw: Any) -> Any:
+        for key in raw if isinstance(raw, Mapping) else ():
             if ")" in key:
                 raise ValueError(f"{key!r} has come apart from its expression. {QUOTE_HINT}")
-        return given
+        return raw
 
 
 class Entry(_Block):
+    """When to open a position, how large, and which signal gets cash first."""
+
     when: Expression
     size: Expression = "equal_weight()"
     priority: Expression | None = None  # The highest gets cash first.
 
 
 class Exit(_Block):
+    """When to close a position, besides at its stops and target."""
+
     when: Expression | None = None
 
 
 class Risk(_Block):
-    """Expressions here are read at the close that signals the entry."""
+    """Stops, targets and limits. Each is read at the close that signals the entry."""
 
     stop_loss_pct: Expression | None = None
     trailing_stop_pct: Expression | None = None
@@ -120,7 +124,9 @@ class Risk(_Block):
     max_positions: Expression | None = None
 
 
-class Account(StrictModel):
+class AccountSettings(StrictModel):
+    """The starting capital, and the limits and costs of the account that trades it."""
+
     capital: Annotated[float, Field(gt=0, le=1e12)] = 100_000.0
     # By default, fractions are traded only in a market that never shuts.
     fractional: bool | None = None
@@ -137,10 +143,11 @@ class _Tunable(StrictModel):
 Param = Annotated[int | float, PlainValidator(_plain, json_schema_input_type=float | _Tunable)]
 
 
-class Strategy(Account):
-    """`params: {fast: {value: 10, range: [5, 40]}}` is kept as a value and a range apart.
+class Strategy(AccountSettings):
+    """A rule strategy: its universe, parameters, signals, entry, exit and risk limits.
 
-    So an override of `params.fast` leaves its range as it was.
+    `params: {fast: {value: 10, range: [5, 40]}}` is kept as a value and a range apart, so an
+    override of `params.fast` leaves its range as it was.
     """
 
     universe: Universe
@@ -154,16 +161,16 @@ class Strategy(Account):
 
     @model_validator(mode="before")
     @classmethod
-    def _split_params(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping) or not isinstance(given.get("params"), Mapping):
-            return given
-        spelled = {name: it for name, it in given["params"].items() if isinstance(it, Mapping)}
+    def _split_params(cls, raw: Any) -> Any:
+        if not isinstance(raw, Mapping) or not isinstance(raw.get("params"), Mapping):
+            return raw
+        spelled = {name: it for name, it in raw["params"].items() if isinstance(it, Mapping)}
         tunables = _Tunables(params=spelled).params
-        values = given["params"] | {name: it.value for name, it in tunables.items()}
+        values = raw["params"] | {name: it.value for name, it in tunables.items()}
         ranges = {name: it.range for name, it in tunables.items() if it.range}
-        stated = given.get("ranges", {})
+        stated = raw.get("ranges", {})
         return {
-            **given,
+            **raw,
             "params": values,
             "ranges": stated | ranges if isinstance(stated, dict) else stated,
         }
@@ -186,6 +193,7 @@ class Strategy(Account):
 
     @property
     def logic(self) -> Logic:
+        """Its expressions, parsed."""
         blocks = {"entry": self.entry, "exit": self.exit, "risk": self.risk}
         written: list[Written] = [
             (("signals", group, at), str(text))
@@ -215,6 +223,7 @@ class Strategy(Account):
         return max(size * unit for size in (1, 2, 5) if size * unit <= finest * (1 + 1e-9))
 
     def with_values(self, values: Mapping[str, float]) -> "Strategy":
+        """A validated copy with these values of its parameters."""
         return self.model_validate(self.model_dump() | {"params": self.params | dict(values)})
 
 

@@ -1,45 +1,145 @@
-"""A strategy on a market, ready to be run for one parameter set or for thousands."""
+"""A strategy compiled for the engine, and run with one set of parameters or with thousands."""
 
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.candidates.expressions import nodes
-from rainier_ab.candidates.expressions.nodes import Node
-from rainier_ab.candidates.rules.account import ACCOUNT, TRADE, Records
-from rainier_ab.candidates.rules.decisions import ORDER, SIZINGS, Style
-from rainier_ab.candidates.rules.engine import Population, Trace, new_desk, simulate
+from rainier_ab.candidates.expressions.nodes import POINTWISE, STATE, Node, Varies
+from rainier_ab.candidates.rules.account import TOTALS, TRADE, Records
+from rainier_ab.candidates.rules.engine import (
+    Population,
+    Program,
+    Trace,
+    new_thread_memory,
+    simulate,
+)
 from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
-from rainier_ab.candidates.rules.logic import PRIORITY, SIZE, Logic
+from rainier_ab.candidates.rules.logic import MAY_EXIT, PRIORITY, SIZE, Logic
 from rainier_ab.candidates.rules.market import Market, costs_of, last_traded, members
-from rainier_ab.candidates.rules.program import Assembly
-from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.candidates.rules.trades import cuts_of, outcomes_of, still_open
+from rainier_ab.candidates.rules.settings import Risk, Strategy
+from rainier_ab.candidates.rules.signals import ORDER, SIZINGS, Outputs, Style
+from rainier_ab.candidates.rules.trades import cut_orders_of, outcomes_of, still_open
 from rainier_ab.compiled import core_count
-from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.corpus import Corpus, Regime
 from rainier_ab.market.suspects import Suspect, find_suspects, without_suspects
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.scorecard import CutOrders
 from rainier_ab.scoring.windows import Span, Terms
 
+_NO_LIMIT = nodes.literal(math.inf)
 BARS_WORTH_A_THREAD = 200_000
 _NO_TRACE = Trace(
     np.empty(0, TRADE),
     np.empty((0, 0), np.int64),
     np.empty(0),
     np.empty(0, ORDER),
-    np.empty(0, ACCOUNT),
+    np.empty(0, TOTALS),
 )
 
 
-def indicator_cache_for(corpus: Corpus, universe: str | Sequence[str]) -> IndicatorCache:
-    return IndicatorCache(Market(corpus, members(corpus, universe)))
+class CompiledLogic:
+    """A strategy's program, with the columns and constants that it reads.
+
+    Equal subtrees share a register.
+    """
+
+    def __init__(self, logic: Logic) -> None:
+        self.logic = logic
+        self.columns: list[Node] = []
+        self._constants: list[Node] = []
+        self._registers = {Node(name, "number"): at for at, name in enumerate(STATE)}
+        self._inputs: list[tuple[int, ...]] = []
+        self._steps: dict[bool, list[tuple[int, ...]]] = {False: [], True: []}
+        self.outputs = Outputs(
+            **{name: self._register(it) for name, it in _output_trees(logic).items()}
+        )
+        self.program = Program(
+            _table(self._inputs, 2),
+            np.array([self._registers[node] for node in self._constants], np.int64),
+            _table(self._steps[False], 4),
+            _table(self._steps[True], 4),
+            logic.uses(*STATE),
+            logic.entry.varies is Varies.WITH_ACCOUNT,
+            len(self._registers),
+        )
+
+    def constants(self, values: Mapping[str, Floats], members: int) -> Floats:
+        """[member, constant]: the program's constants, given each member's parameter `values`."""
+        table = np.empty((members, len(self._constants)))
+        for at, node in enumerate(self._constants):
+            table[:, at] = values[node.params[0]] if node.params else nodes.constant(node, {})
+        return table
+
+    def _register(self, node: Node) -> int:
+        operand = self._operand(node)
+        if operand < 0:  # A grid is copied to a register.
+            operand = self._new_register(node, "max", [operand, operand])
+        return operand
+
+    def _operand(self, node: Node) -> int:
+        if node.op == "term":
+            return self._operand(node.args[0])
+        if node in self._registers:
+            return self._registers[node]
+        # What no parameter changes is worked out once, and not for each member.
+        if node.varies is Varies.BY_BAR and (node.op not in POINTWISE or not node.params):
+            # A grid carries each value over its symbol's gaps, so the bar before is the row before.
+            is_previous = node.op == "lag" and node.args[1] == nodes.ONE
+            column = _place(self.columns, node.args[0] if is_previous else node)
+            return -1 - _place(self._inputs, (column, is_previous))
+        return self._new_register(node, node.op, [self._operand(arg) for arg in node.args])
+
+    def _new_register(self, node: Node, op: str, operands: list[int]) -> int:
+        register = self._registers[node] = len(self._registers)
+        if operands:
+            steps = self._steps[node.varies is Varies.WITH_ACCOUNT]
+            steps.append((POINTWISE.index(op), *operands, register))
+        else:
+            self._constants.append(node)
+        return register
+
+
+def _place(items: list[Any], item: object) -> int:
+    if item not in items:
+        items.append(item)
+    return items.index(item)
+
+
+def _output_trees(logic: Logic) -> dict[str, Node]:
+    amount, cap, scale = (*logic.trees[SIZE].args, nodes.ONE, nodes.ONE, nodes.ONE)[:3]
+    return {
+        "entry": logic.entry,
+        "exit": logic.exit,
+        "may_exit": logic.trees.get(MAY_EXIT, nodes.TRUE),
+        "priority": logic.trees.get(PRIORITY, nodes.ZERO),
+        "amount": amount,
+        "cap": cap,
+        "scale": scale if scale == nodes.ONE else _in_bear_regime(scale),
+        **{name: logic.trees.get(("risk", name), _NO_LIMIT) for name in Risk.model_fields},
+    }
+
+
+def _in_bear_regime(scale: Node) -> Node:
+    """1 in a bull regime, and `scale` in a bear or unknown one."""
+
+    def of(op: str, left: Node, right: Node) -> Node:
+        return Node(op, "number", (left, right))
+
+    is_bull = of("max", of("==", Node("regime", "regime"), nodes.literal(Regime.BULL)), nodes.ZERO)
+    return of("+", is_bull, of("*", scale, of("-", nodes.ONE, is_bull)))
+
+
+def _table(rows: list[tuple[int, ...]], width: int) -> Ints:
+    return np.array(rows, np.int64).reshape(len(rows), width)
 
 
 @dataclass(frozen=True)
@@ -64,10 +164,13 @@ class Simulation:
 
 @dataclass(frozen=True)
 class Simulator:
-    """Simulators that are made from one another share their indicators."""
+    """Runs one strategy on one corpus. Each close is decided from bars up to and including it.
+
+    Simulators that are made from one another share their indicators.
+    """
 
     strategy: Strategy
-    assembly: Assembly
+    compiled: CompiledLogic
     terms: Terms
     indicators: IndicatorCache
 
@@ -79,28 +182,31 @@ class Simulator:
         terms: Terms,
         indicators: IndicatorCache | None = None,
     ) -> "Simulator":
-        """`bank` may be that of another strategy with the same universe and corpus."""
+        """Compile `strategy`. `indicators` may come from another with this universe and corpus."""
         logic = strategy.logic
         if strategy.universe == "top100":
             by_rank = nodes.negated(Node("money_flow_rank", "number"))
             entry = nodes.all_of(logic.entry, Node("in_top100", "condition"))
             logic = Logic({PRIORITY: by_rank, **logic.trees}).with_signals(entry, logic.exit)
         indicators = indicators or indicator_cache_for(corpus, strategy.universe)
-        return cls(strategy, Assembly(logic), terms, indicators)
+        return cls(strategy, CompiledLogic(logic), terms, indicators)
 
     @property
     def market(self) -> Market:
+        """The bars that it trades on."""
         return self.indicators.market
 
     @property
     def logic(self) -> Logic:
-        return self.assembly.logic
+        """The expressions that it runs, with any that its universe adds."""
+        return self.compiled.logic
 
     def with_logic(self, logic: Logic) -> "Simulator":
-        return replace(self, assembly=Assembly(logic))
+        """The same strategy and bars, with other expressions."""
+        return replace(self, compiled=CompiledLogic(logic))
 
     def on(self, indicators: IndicatorCache) -> "Simulator":
-        """The same program on another market."""
+        """The same program on the bars of another cache."""
         return replace(self, indicators=indicators)
 
     @property
@@ -111,7 +217,7 @@ class Simulator:
         return [each for each in find_suspects(corpus) if each.symbol in read]
 
     def without(self, suspects: Sequence[Suspect]) -> "Simulator":
-        """The same program on the other reading of these suspect moves."""
+        """The same program on prices from which these suspect moves are taken out."""
         corpus = without_suspects(self.market.corpus, suspects)
         return self.on(IndicatorCache(Market(corpus, self.market.symbols)))
 
@@ -127,7 +233,7 @@ class Simulator:
         return Equity(returns[0], self.market.corpus.calendar.sessions_a_year)
 
     def run(self, span: Span, values: Mapping[str, float] | None = None) -> Simulation:
-        """From a flat start, with the strategy's own values where `values` is silent."""
+        """Simulate the span from a flat start. `values` replaces some of the parameters."""
         corpus, codes = self.market.corpus, self.market.codes
         chosen = {name: np.array([value], float) for name, value in (values or {}).items()}
         trace = Trace(
@@ -135,7 +241,7 @@ class Simulator:
             np.full((len(corpus.sessions), len(codes)), -1),
             np.zeros(len(corpus.sessions)),
             np.zeros(len(codes), ORDER),
-            np.zeros(1, ACCOUNT),
+            np.zeros(1, TOTALS),
         )
         spans = self.span_rows([span])
         returns = np.zeros((1, spans[0, 1] - span.first))
@@ -150,10 +256,18 @@ class Simulator:
         orders = trace.orders[: is_new.sum() // (1 + (self.strategy.side == "pair"))]
         orders["symbol"] = codes[orders["symbol"]]
         return Simulation(
-            corpus, span, returns[0], trades, picks, trace.exposure, orders, cuts_of(trace.account)
+            corpus,
+            span,
+            returns[0],
+            trades,
+            picks,
+            trace.exposure,
+            orders,
+            cut_orders_of(trace.totals),
         )
 
     def span_rows(self, spans: Sequence[Span]) -> Ints:
+        """For each span: its first session, its last with prices, and the first of its embargo."""
         corpus = self.market.corpus
         return np.array([(s.first, last_traded(corpus, s), s.last + 1 - s.embargo) for s in spans])
 
@@ -183,33 +297,33 @@ class Simulator:
         trace: Trace,
         pool: Executor | None,
     ) -> Ints:
-        assembly, count, trades = self.assembly, len(spans), np.zeros(len(spans), np.int64)
-        if (slots := self.indicators.slots(assembly.columns, values, count)) is None:
+        compiled, count, trades = self.compiled, len(spans), np.zeros(len(spans), np.int64)
+        if (slots := self.indicators.slots(compiled.columns, values, count)) is None:
             # Members that share indicators go together, so that few are worked out twice.
-            keys = [values[name] for node in assembly.columns for name in node.params]
+            keys = [values[name] for node in compiled.columns for name in node.params]
             order = np.lexsort(sorted(keys, key=lambda column: len(np.unique(column))))
             for half in np.array_split(order, 2):
                 part, daily = {name: it[half] for name, it in values.items()}, returns[half]
                 trades[half] = self._simulate(part, spans[half], daily, trace, pool)
                 returns[half] = daily
             return trades
-        constants, strategy, market = assembly.constants(values, count), self.strategy, self.market
+        constants, strategy, market = compiled.constants(values, count), self.strategy, self.market
         sizing = SIZINGS.index(self.logic.trees[SIZE].op)
         style = Style(sizing, -1.0 if strategy.side == "short" else 1.0, strategy.side == "pair")
         costs = costs_of(strategy, self.terms, market.corpus.calendar)
-        shared = market.tape, self._breadth, assembly.program, assembly.dials
+        shared = market.tape, self._breadth, compiled.program, compiled.outputs
 
         def run_part(part: slice) -> None:
             population = Population(constants[part], slots[part], spans[part], trades[part])
-            desk = new_desk(
+            thread_memory = new_thread_memory(
                 len(market.symbols),
                 self.indicators.grids,
-                assembly.program,
+                compiled.program,
                 trace,
                 market.payouts,
                 market.lots,
             )
-            simulate(*shared, style, costs, population, returns[part], trace, desk)
+            simulate(*shared, style, costs, population, returns[part], trace, thread_memory)
 
         parts = min(4 * core_count(), returns.size * len(market.symbols) // BARS_WORTH_A_THREAD)
         if pool is None or parts < 2:
@@ -232,3 +346,8 @@ class Simulator:
             count = np.full(len(market.corpus.sessions), len(members(market.corpus, universe)))
         breadth: Floats = np.maximum(count, 1.0)
         return breadth
+
+
+def indicator_cache_for(corpus: Corpus, universe: str | Sequence[str]) -> IndicatorCache:
+    """An empty cache for the symbols of `universe`: all, top100 or a list."""
+    return IndicatorCache(Market(corpus, members(corpus, universe)))

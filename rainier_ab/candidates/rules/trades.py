@@ -17,17 +17,19 @@ _REASONS = [reason.name.lower() for reason in Reason]
 
 
 def finished(trades: Records) -> Records:
+    """The trades that have been closed."""
     done: Records = trades[trades["reason"] != Reason.STILL_OPEN.value]
     return done
 
 
 def still_open(trades: Records) -> Records:
+    """The positions that were still held at the end, valued at the last close."""
     held: Records = trades[trades["reason"] == Reason.STILL_OPEN.value]
     return held
 
 
 def trade_records(corpus: Corpus, trades: Records) -> tuple[TradeRecord, ...]:
-    """By day of entry, then symbol. A short has negative `shares`."""
+    """The trades as records, by day of entry and then symbol. A short has negative `shares`."""
     trades = trades[np.lexsort((trades["symbol"], trades["entered"]))]
     r_multiples = [
         pnl / risk if 0 < risk < math.inf else None
@@ -46,9 +48,9 @@ def trade_records(corpus: Corpus, trades: Records) -> tuple[TradeRecord, ...]:
     return tuple(map(TradeRecord, *columns))
 
 
-def cuts_of(account: Records) -> CutOrders | None:
-    """Of the account of a book that kept its trades. None if no order was cut."""
-    cuts = CutOrders(*(account[0][field.name].item() for field in fields(CutOrders)))
+def cut_orders_of(totals: Records) -> CutOrders | None:
+    """The orders that their size or the volume cap cut, from an account's totals. None if none."""
+    cuts = CutOrders(*(totals[0][field.name].item() for field in fields(CutOrders)))
     return cuts if cuts.too_dear or cuts.capped else None
 
 
@@ -60,7 +62,10 @@ def outcomes_of(
     selection_days: Ints,
     cut_orders: CutOrders | None = None,
 ) -> Outcomes:
-    """`trades` has the positions still open too, and numbers its symbols as the corpus does."""
+    """What rewards read, from a run's daily returns and trades.
+
+    `trades` has the positions still open too, and numbers its symbols as the corpus does.
+    """
     return Outcomes(
         corpus,
         span,

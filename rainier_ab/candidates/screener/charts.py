@@ -22,7 +22,10 @@ def oldest_known(corpus: Corpus) -> Ints:
 
 
 def has_charts(corpus: Corpus, min_daily_bars: int) -> Flags:
-    """A day that ranks no name is judged by all those in its book."""
+    """For each session, whether most ranked names have `min_daily_bars` bars up to that day.
+
+    A day that ranks no name is judged by all those in its book.
+    """
     top = corpus.top
     is_ranked = top.has_label(LONG_IN, True)
     ranks_none = np.bincount(top.session, is_ranked, len(corpus.sessions)) == 0
@@ -33,7 +36,10 @@ def has_charts(corpus: Corpus, min_daily_bars: int) -> Flags:
 
 
 def most_have_bars(corpus: Corpus, session: Ints, symbol: Ints, min_daily_bars: int) -> Flags:
-    """For each of the corpus's sessions, whether most of the symbols given for it have."""
+    """For each session, whether most of the symbols paired with it have `min_daily_bars` bars.
+
+    The bars that count are those of the six months up to and including that session.
+    """
     before = np.zeros((len(corpus.symbols), len(corpus.sessions) + 1), np.int32)
     np.cumsum(~np.isnan(corpus.bars.close), axis=1, out=before[:, 1:])
     bars = before[symbol, session + 1] - before[symbol, oldest_known(corpus)[session]]
@@ -64,7 +70,7 @@ class Charts(NamedTuple):
 
 
 def charts_of(corpus: Corpus, session: Ints, symbol: Ints) -> Charts:
-    """Bars dated after `session` less six months, up to and including `session`."""
+    """The chart of each pair of session and symbol: six months, up to and including the session."""
     count = len(corpus.symbols)
     by_symbol = np.argsort(symbol.astype(np.min_scalar_type(count)), kind="stable")
     starts = offsets(np.bincount(symbol, minlength=count))
@@ -86,7 +92,7 @@ def _bound(charts: Charts, close: Floats, oldest: Ints, session: Ints) -> None:
 
 @kernel
 def own_bars(bars: Bars, symbol: int, sign: float) -> OwnBars:
-    """With a `sign` of -1 the chart is upside down, so that its highs become lows."""
+    """The symbol's bars. A `sign` of -1 turns the chart upside down, so that highs become lows."""
     high, low = (bars.high, bars.low) if sign > 0 else (bars.low, bars.high)
     own, count = np.empty((4, bars.close.shape[1])), 0
     for day in range(bars.close.shape[1]):
@@ -106,7 +112,7 @@ class Swings(NamedTuple):
 
 @kernel
 def find_swings(low: Floats, lookback: int) -> Swings:
-    """Over a symbol's whole history. `swings_within` keeps each chart to what it can see."""
+    """The swing lows of a whole history. `swings_within` keeps each chart to those that it sees."""
     bars, undercut_at = np.empty(len(low), np.int64), np.empty(len(low), np.int64)
     count_before = np.zeros(len(low) + 1, np.int64)
     count = 0

@@ -1,38 +1,27 @@
-"""From a candidate's weights to each name's confidence, composite and place in the order."""
+"""The pattern and momentum scores, and the weighted sum of all layers that orders the names."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
+from rainier_ab.candidates.screener.charts import Charts, OwnBars, own_bars
+from rainier_ab.candidates.screener.settings import MomentumMethod
 from rainier_ab.candidates.screener.setups import Setups
 from rainier_ab.compiled import kernel, step
+from rainier_ab.market.bars import Bars
+from rainier_ab.scoring.ranking import Universe, centred_ranks
 
 SCALE = 10_000.0
 NO_SETUP = -1
 TIE_BREAKS = 1 << 11
-
-
-@step
-def ten_thousandths(value: float) -> float:
-    """`value` × 10,000, rounded as if the product were exact."""
-    scaled = value * SCALE
-    nearest: float = np.rint(scaled)
-    # Only a product that lands on a half can have been misrounded. Dekker's split gives its error.
-    spread = value * 134_217_729.0
-    head = spread - (spread - value)
-    error = (head * SCALE - scaled) + (value - head) * SCALE
-    off = scaled - nearest
-    return nearest + ((off == 0.5) & (error > 0)) - ((off == -0.5) & (error < 0))
-
-
-@step
-def round4(value: float) -> float:
-    return ten_thousandths(value) / SCALE
+RETURN, RISK_ADJUSTED, ABOVE_MEAN, NEAR_HIGH = range(4)
+NO_TREND = 0.5
 
 
 class ConfidenceTerms(NamedTuple):
-    """In the order that they are added."""
+    """The parts of a pattern's confidence, in the order that they are added."""
 
     pattern_weight: float
     breakout_volume: float
@@ -43,7 +32,7 @@ class ConfidenceTerms(NamedTuple):
 
 
 class Layers(NamedTuple):
-    """For each row of a universe."""
+    """Each layer's score, and the tie-break, for each ranked name on each day."""
 
     money_flow: Floats
     sector_boost: Floats
@@ -53,42 +42,12 @@ class Layers(NamedTuple):
 
 
 class LayerWeights(NamedTuple):
+    """The weight of each layer in the composite."""
+
     money_flow: float
     sector: float
     pattern: float
     momentum: float
-
-
-@step
-def confidence_terms(setup: np.void, weights: Floats) -> ConfidenceTerms:
-    entry = setup["entry"]
-    reward, risk = abs(setup["target"] - entry) / entry, abs(setup["stop"] - entry) / entry
-    odds = reward / risk if risk > 0 else 0.0
-    return ConfidenceTerms(
-        0.35 * weights[setup["pattern"]],
-        0.20 if setup["has_volume"] else 0.0,
-        0.05 if setup["has_active_last_bar"] else 0.0,
-        0.15,
-        0.15 if odds >= 3 else 0.10 if odds >= 2 else 0.05 if odds >= 1.5 else 0.0,
-        0.10 if setup["is_confirmed"] else 0.0,
-    )
-
-
-@kernel
-def choose_setups(setups: Setups, weights: Floats, row_count: int) -> tuple[Ints, Floats]:
-    """Each row's setup and its confidence: the most confident, then the first pattern, then bar."""
-    chosen, confidences = np.full(row_count, NO_SETUP), np.zeros(row_count)
-    for at in range(len(setups)):
-        total = 0.0
-        for term in confidence_terms(setups[at], weights):
-            total += term
-        confidence, row = round4(min(total, 1.0)), setups[at]["row"]
-        if confidence > confidences[row] or (
-            confidence == confidences[row]
-            and setups[at]["pattern"] < setups[chosen[row]]["pattern"]
-        ):
-            chosen[row], confidences[row] = at, confidence
-    return chosen, confidences
 
 
 @kernel
@@ -108,3 +67,103 @@ def weigh(layers: Layers, weights: LayerWeights) -> tuple[Floats, Floats, Ints]:
         rounded[row] = units / SCALE
         key[row] = np.int64(units) * TIE_BREAKS + layers.tie_break[row]
     return exact, rounded, key
+
+
+@kernel
+def choose_setups(setups: Setups, weights: Floats, row_count: int) -> tuple[Ints, Floats]:
+    """Each row's setup and its confidence: the most confident, then the first pattern, then bar."""
+    chosen, confidences = np.full(row_count, NO_SETUP), np.zeros(row_count)
+    for at in range(len(setups)):
+        total = 0.0
+        for term in confidence_terms(setups[at], weights):
+            total += term
+        confidence, row = round4(min(total, 1.0)), setups[at]["row"]
+        if confidence > confidences[row] or (
+            confidence == confidences[row]
+            and setups[at]["pattern"] < setups[chosen[row]]["pattern"]
+        ):
+            chosen[row], confidences[row] = at, confidence
+    return chosen, confidences
+
+
+@step
+def confidence_terms(setup: np.void, weights: Floats) -> ConfidenceTerms:
+    """The parts of a setup's confidence, given each pattern's weight."""
+    entry = setup["entry"]
+    reward, risk = abs(setup["target"] - entry) / entry, abs(setup["stop"] - entry) / entry
+    odds = reward / risk if risk > 0 else 0.0
+    return ConfidenceTerms(
+        0.35 * weights[setup["pattern"]],
+        0.20 if setup["has_volume"] else 0.0,
+        0.05 if setup["has_active_last_bar"] else 0.0,
+        0.15,
+        0.15 if odds >= 3 else 0.10 if odds >= 2 else 0.05 if odds >= 1.5 else 0.0,
+        0.10 if setup["is_confirmed"] else 0.0,
+    )
+
+
+def momentum_scores(
+    universe: Universe, bars: Bars, charts: Charts, method: MomentumMethod, lookback: int
+) -> Floats:
+    """Each name's percentile of trend among its day's names, from bars up to and including it.
+
+    A name with too few bars gets 0.5, so that it gains nothing under either sign of the weight.
+    """
+    trends = _trends(bars, charts, get_args(MomentumMethod).index(method), lookback)
+    measured = np.bincount(universe.session, ~np.isnan(trends))[universe.session]
+    ranks = np.nan_to_num(centred_ranks(universe.starts, trends))
+    scores: Floats = NO_TREND + ranks / (2 * np.maximum(measured, 1))
+    return scores
+
+
+@kernel
+def _trends(bars: Bars, charts: Charts, method: int, lookback: int) -> Floats:
+    trends = np.full(len(charts.end), np.nan)
+    for symbol in range(len(bars.close)):
+        own = own_bars(bars, symbol, 1.0)
+        for row in charts.by_symbol[charts.starts[symbol] : charts.starts[symbol + 1]]:
+            last = charts.end[row] - 1
+            if last - lookback >= charts.first[row]:
+                trends[row] = _trend(own, last, method, lookback)
+    return trends
+
+
+@step
+def _trend(bars: OwnBars, last: int, method: int, lookback: int) -> float:
+    close: float = bars.close[last]
+    if method == RETURN:
+        return close / np.float64(bars.close[last - lookback]) - 1
+    total = squares = highest = 0.0
+    for bar in range(last - lookback + 1, last + 1):
+        value = (
+            bars.close[bar] / bars.close[bar - 1] - 1
+            if method == RISK_ADJUSTED
+            else bars.close[bar]
+        )
+        total += value
+        squares += value * value
+        highest = max(highest, bars.high[bar])
+    mean = total / lookback
+    if method == RISK_ADJUSTED:
+        variance = (squares - lookback * mean * mean) / (lookback - 1)
+        return mean / math.sqrt(variance) if variance > 1e-16 else math.nan
+    return close / (mean if method == ABOVE_MEAN else highest) - 1
+
+
+@step
+def ten_thousandths(value: float) -> float:
+    """`value` × 10,000, rounded as if the product were exact."""
+    scaled = value * SCALE
+    nearest: float = np.rint(scaled)
+    # Only a product that lands on a half can have been misrounded. Dekker's split gives its error.
+    spread = value * 134_217_729.0
+    head = spread - (spread - value)
+    error = (head * SCALE - scaled) + (value - head) * SCALE
+    off = scaled - nearest
+    return nearest + ((off == 0.5) & (error > 0)) - ((off == -0.5) & (error < 0))
+
+
+@step
+def round4(value: float) -> float:
+    """`value` rounded to four places, exactly as Python's `round` does it."""
+    return ten_thousandths(value) / SCALE

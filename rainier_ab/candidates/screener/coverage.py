@@ -13,55 +13,66 @@ TOLERATED_SHARE = 0.05
 
 
 def coverage_warnings(corpus: Corpus, span: Span, min_daily_bars: int) -> list[str]:
-    top, days = corpus.top, slice(span.first, span.last + 1)
-    warnings = []
-    if stale := int((~top.is_fresh[days]).sum()):
-        first = corpus.day(span.first + int(np.argmin(top.is_fresh[days])))
-        warnings.append(
-            f"Stale books: {stale} sessions, from {first} on, have no top100 scrape within "
-            f"{MAX_BOOK_AGE} sessions, and select nothing."
-        )
-    if reused := int((top.is_fresh & (top.age > 0))[days].sum()):
-        warnings.append(f"Stale books: the scrape before stands in on {reused} of the sessions.")
-    if lacking := int((top.is_fresh & ~corpus.bottom.is_fresh)[days].sum()):
-        warnings.append(
-            f"{lacking} sessions have no recent bottom100 book, so sector sentiment rests on "
-            "top100 and whatever older bottom100 book there is."
-        )
-
+    """Warnings of the scrapes, prices and capital flow that the span's ranked names lack."""
+    top, warnings = corpus.top, _scrape_warnings(corpus, span)
     rows = top.has_label(LONG_IN, True) & (top.session >= span.first) & (top.session <= span.last)
     if not rows.any():
-        return [*warnings, f"No row of the top100 book is labelled {LONG_IN!r}: nothing is ranked."]
+        return [*warnings, f"No name in the top 100 is labelled {LONG_IN!r}, so none is ranked."]
     session, symbol = top.session[rows], top.symbol_codes(corpus.symbols)[rows]
     charts = charts_of(corpus, session, symbol)
     if (unpriced := np.mean(charts.end - charts.first < min_daily_bars)) > TOLERATED_SHARE:
         warnings.append(
-            f"Too little price history: {unpriced:.0%} of ranked names have fewer than "
-            f"{min_daily_bars} bars, and are ranked with no pattern. Ingest six months of prices "
-            "before the window."
+            f"{unpriced:.0%} of the ranked names have fewer than {min_daily_bars} days of prices, "
+            "so no chart pattern counts for them. Ingest six months of prices before the first day."
         )
     warnings += (late := late_flow_warnings(corpus, span))
     age = corpus.flow.age(symbol, corpus.sessions[session])
     if (flowless := np.mean(np.isnan(age))) > TOLERATED_SHARE:
         remedy = "" if late else " Ingest it to score what the live screener does."
         warnings.append(
-            f"No capital flow for {flowless:.0%} of ranked names, so they miss the two "
-            f"capital-flow gains.{remedy}"
+            f"No capital flow is known for {flowless:.0%} of the ranked names, so they get no "
+            f"points for inflows.{remedy}"
         )
     if (outdated := np.mean(age > 2 * MAX_BOOK_AGE)) > TOLERATED_SHARE:
         warnings.append(
-            f"The capital flow of {outdated:.0%} of ranked names is over {2 * MAX_BOOK_AGE} days "
-            "old. It is used as it stands."
+            f"For {outdated:.0%} of the ranked names, the latest capital flow is over "
+            f"{2 * MAX_BOOK_AGE} days old. It was used anyway."
         )
     return warnings
 
 
 def late_flow_warnings(corpus: Corpus, span: Span) -> list[str]:
+    """A warning if any of the span's capital flow was captured too late to have been traded on."""
     if not (share := corpus.flow.late_share(days_of(corpus, span))):
         return []
     return [
-        f"Late capital flow: {f'{share:.0%}' if share >= 0.01 else 'under 1%'} of it was captured "
-        "after the next session's open, and counts only from its capture. If a source is a "
-        "backfill of the whole list, and not just of names that came to lead it, declare that "
-        "with `rainier-ab backfill SOURCE`. `rainier-ab show sources` lists them."
+        f"Late capital flow: {f'{share:.0%}' if share >= 0.01 else 'under 1%'} of it was scraped "
+        "after the next day's open, so it is used only from the day that it was scraped. If you "
+        "fetched that history for every name on the list, and not only for those that later led "
+        "it, run `rainier-ab backfill SOURCE`. `rainier-ab show sources` lists the sources."
     ]
+
+
+def _scrape_warnings(corpus: Corpus, span: Span) -> list[str]:
+    top, days = corpus.top, slice(span.first, span.last + 1)
+    warnings = []
+    if stale := int((~top.is_fresh[days]).sum()):
+        first = corpus.day(span.first + int(np.argmin(top.is_fresh[days])))
+        when = f"{first}" if stale == 1 else f"{stale} sessions, from {first} on"
+        warnings.append(
+            f"Nothing was picked on {when}, because the top 100 had not been scraped in the "
+            f"previous {MAX_BOOK_AGE} sessions."
+        )
+    if reused := int((top.is_fresh & (top.age > 0))[days].sum()):
+        earlier = "previous day's" if (top.age * top.is_fresh)[days].max() == 1 else "last earlier"
+        warnings.append(f"{_days_have(reused)} no scrape, so the {earlier} list was used.")
+    if lacking := int((top.is_fresh & ~corpus.bottom.is_fresh)[days].sum()):
+        warnings.append(
+            f"{_days_have(lacking)} no recent scrape of the bottom 100, so sector sentiment used "
+            "the top 100 and an older bottom 100, if there was one."
+        )
+    return warnings
+
+
+def _days_have(count: int) -> str:
+    return "1 day has" if count == 1 else f"{count} days have"

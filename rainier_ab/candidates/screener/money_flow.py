@@ -20,7 +20,7 @@ GAINS = {"latest_inflow": 20, "top_rank": 15, "rank_rose": 10, "three_inflows": 
 
 @dataclass(frozen=True)
 class MoneyFlow:
-    """For each `Long in` row of each session's `top100` book, in the book's order."""
+    """The money-flow and sector scores of each `Long in` name in each session's top 100."""
 
     book_row: Ints
     session: Ints
@@ -31,19 +31,22 @@ class MoneyFlow:
 
     @property
     def strength(self) -> Floats:
+        """The money-flow score, from 0.5 to 1."""
         return self.hundredths / 100
 
     @property
     def sector_boost(self) -> Floats:
+        """The sector score: 0.1 in a bullish sector, and otherwise 0."""
         return np.where(self.sector_balance > BULLISH_BALANCE, SECTOR_BOOST, 0.0)
 
     @property
     def boosted(self) -> Floats:
+        """The sum of the two, without rounding error."""
         return (self.hundredths + np.rint(self.sector_boost * 100)) / 100
 
 
 def money_flow(corpus: Corpus, ignore_case: bool) -> MoneyFlow:
-    """From the books and capital flow known on each session."""
+    """Score every session, from the books and capital flow that were known on its evening."""
     top = corpus.top
     row = np.flatnonzero(top.has_label(LONG_IN, ignore_case))
     session, symbol = top.session[row], top.symbol_codes(corpus.symbols)[row]

@@ -13,9 +13,9 @@ from rainier_ab.candidates.screener.composite import (
     Layers,
     LayerWeights,
     choose_setups,
+    momentum_scores,
     weigh,
 )
-from rainier_ab.candidates.screener.momentum import momentum_scores
 from rainier_ab.candidates.screener.money_flow import MoneyFlow, money_flow
 from rainier_ab.candidates.screener.patterns import detect
 from rainier_ab.candidates.screener.settings import (
@@ -35,7 +35,7 @@ KEPT = 32
 
 @dataclass(frozen=True)
 class Patterns:
-    """The pattern that counts for each row."""
+    """The setup that counts for each ranked name on each day, and its confidence."""
 
     setups: Setups
     weights: Floats
@@ -48,7 +48,7 @@ class Screen:
     """One candidate's ranking of every session, with what went into it."""
 
     settings: StockScreenerConfig
-    listing: "Listing"
+    scores: "LayerScores"
     patterns: Patterns
     layers: Layers
     weights: LayerWeights
@@ -86,8 +86,11 @@ class Screen:
         return pa.table(columns | levels | momentum)
 
 
-class Listing:
-    """The names to rank under one reading of the labels, and each layer's scores for them."""
+class LayerScores:
+    """The names to rank on each day, and each layer's scores for them, shared among candidates.
+
+    `ignore_case` says whether a label such as `Long In` counts as `Long in`.
+    """
 
     def __init__(self, corpus: Corpus, terms: Terms, ignore_case: bool) -> None:
         self.flow: MoneyFlow = money_flow(corpus, ignore_case)
@@ -103,6 +106,7 @@ class Listing:
         self._tie_break = lru_cache(KEPT)(self._break_ties)
 
     def screen(self, settings: StockScreenerConfig) -> Screen:
+        """The ranking under these settings. A layer that they leave unchanged is reused."""
         detection = Detection(*(getattr(settings, name) for name in Detection._fields))
         patterns = self._patterns(detection, settings.pattern_weights)
         momentum = self._no_momentum
@@ -123,6 +127,7 @@ class Listing:
         return Screen(settings, self, patterns, layers, weights, exact, ranking)
 
     def is_priced(self, min_daily_bars: int) -> Flags:
+        """For each ranked name on each day, whether its chart has bars enough for a pattern."""
         return self.charts.end - self.charts.first >= max(min_daily_bars, 1)
 
     def _detect(self, detection: Detection) -> Setups:
@@ -145,7 +150,8 @@ class Ranker:
     """Ranks every session of a corpus's window from what was known on its evening."""
 
     def __init__(self, corpus: Corpus, terms: Terms) -> None:
-        self._listing = lru_cache(2)(lambda ignore_case: Listing(corpus, terms, ignore_case))
+        self._listing = lru_cache(2)(lambda ignore_case: LayerScores(corpus, terms, ignore_case))
 
     def screen(self, settings: StockScreenerConfig) -> Screen:
+        """The ranking of every session under these settings."""
         return self._listing(settings.normalize_long_short_casing).screen(settings)

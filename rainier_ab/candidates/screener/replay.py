@@ -18,13 +18,36 @@ from rainier_ab.scoring.baskets import Baskets
 from rainier_ab.scoring.windows import Span, Terms
 
 
+class ScreenerReplay(BasketReplay):
+    """A screener's baskets. It picks nothing on a day whose latest scrape is too old."""
+
+    def __init__(self, screen: Screen) -> None:
+        may_select = screen.ranking.universe.corpus.top.is_fresh
+        super().__init__(Baskets(screen.ranking, screen.settings.basket_size, may_select))
+        self._screen = screen
+
+    def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
+        """Each term of the symbol's score on `day`, or why it was not ranked."""
+        return explain_symbol(self._screen, symbol, day)
+
+
+def ranked_list(corpus: Corpus, settings: StockScreenerConfig) -> tuple[pa.Table, list[str]]:
+    """Each session of the corpus's window, ranked as of its evening, and any warnings."""
+    warnings = coverage_warnings(corpus, Span(corpus.first, corpus.last), settings.min_daily_bars)
+    if corpus.last_priced < corpus.last:
+        warnings.append(
+            f"{corpus.window.last} has no prices yet, so its chart patterns use earlier prices."
+        )
+    return Ranker(corpus, Terms()).screen(settings).table(), warnings
+
+
 def explain_symbol(screen: Screen, symbol: str, day: date) -> dict[str, Any]:
-    """From the snapshot to each term of the score, using nothing dated after `day`."""
+    """Why `symbol` was or was not picked, term by term, from data up to and including `day`."""
     universe = screen.ranking.universe
     corpus = universe.corpus
     top, session = corpus.top, corpus.session(day)
     if top.age[session] < 0:
-        return _verdict(False, f"No top100 book was known on {day}.", {})
+        return _explanation(False, f"No top100 book was known on {day}.", {})
 
     captured_at = top.captured_at[session].item()
     snapshot: dict[str, Any] = {
@@ -38,7 +61,7 @@ def explain_symbol(screen: Screen, symbol: str, day: date) -> dict[str, Any]:
     listed = next((row for row in rows if top.names[top.name[row]] == symbol), None)
     if listed is None:
         why = f"{symbol} was not in the top100 book of {snapshot['data_date']}."
-        return _verdict(False, why, {"snapshot": snapshot})
+        return _explanation(False, why, {"snapshot": snapshot})
 
     snapshot |= {
         "rank": int(top.rank[listed]),
@@ -46,14 +69,14 @@ def explain_symbol(screen: Screen, symbol: str, day: date) -> dict[str, Any]:
         "sector": top.sectors[top.sector[listed]],
         "long_short": top.labels[top.label[listed]],
     }
-    ranked = np.flatnonzero(screen.listing.flow.book_row == listed)
+    ranked = np.flatnonzero(screen.scores.flow.book_row == listed)
     if not len(ranked):
         exactly = "" if screen.settings.normalize_long_short_casing else ", by exact case"
         why = (
             f"{symbol} was labelled {snapshot['long_short']!r}, and only {LONG_IN!r} is "
             f"ranked{exactly}."
         )
-        return _verdict(False, why, {"snapshot": snapshot})
+        return _explanation(False, why, {"snapshot": snapshot})
 
     row, size = int(ranked[0]), screen.settings.basket_size
     order = screen.ranking.ordered_rows[universe.starts[session] : universe.starts[session + 1]]
@@ -73,15 +96,15 @@ def explain_symbol(screen: Screen, symbol: str, day: date) -> dict[str, Any]:
         "pattern": _pattern(screen, row),
         "composite": _composite(screen, row),
     }
-    return _verdict(bool(top.is_fresh[session]) and position <= size, why, detail)
+    return _explanation(bool(top.is_fresh[session]) and position <= size, why, detail)
 
 
-def _verdict(is_picked: bool, summary: str, detail: dict[str, Any]) -> dict[str, Any]:
+def _explanation(is_picked: bool, summary: str, detail: dict[str, Any]) -> dict[str, Any]:
     return {"summary": summary, "picked": is_picked} | detail
 
 
 def _money_flow(screen: Screen, row: int) -> dict[str, Any]:
-    flow = screen.listing.flow
+    flow = screen.scores.flow
     gains = {name: GAINS[name] / 100 * bool(earned[row]) for name, earned in flow.gains.items()}
     return {
         "terms": {"base": BASE_STRENGTH / 100} | gains,
@@ -92,10 +115,10 @@ def _money_flow(screen: Screen, row: int) -> dict[str, Any]:
 
 
 def _pattern(screen: Screen, row: int) -> dict[str, Any]:
-    patterns, charts = screen.patterns, screen.listing.charts
+    patterns, charts = screen.patterns, screen.scores.charts
     chart = {
         "bars": int(charts.end[row] - charts.first[row]),
-        "priced": bool(screen.listing.is_priced(screen.settings.min_daily_bars)[row]),
+        "priced": bool(screen.scores.is_priced(screen.settings.min_daily_bars)[row]),
     }
     if patterns.chosen[row] == NO_SETUP:
         return chart | {"name": None, "confidence": 0.0}
@@ -118,23 +141,3 @@ def _composite(screen: Screen, row: int) -> dict[str, Any]:
         if weight
     }
     return {"terms": terms, "total": float(screen.ranking.composite[row])}
-
-
-class ScreenerReplay(BasketReplay):
-    def __init__(self, screen: Screen) -> None:
-        may_select = screen.ranking.universe.corpus.top.is_fresh
-        super().__init__(Baskets(screen.ranking, screen.settings.basket_size, may_select))
-        self._screen = screen
-
-    def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
-        return explain_symbol(self._screen, symbol, day)
-
-
-def ranked_list(corpus: Corpus, settings: StockScreenerConfig) -> tuple[pa.Table, list[str]]:
-    """Each session of the corpus's window, ranked as of its evening, and any warnings."""
-    warnings = coverage_warnings(corpus, Span(corpus.first, corpus.last), settings.min_daily_bars)
-    if corpus.last_priced < corpus.last:
-        warnings.append(
-            f"There are no prices for {corpus.window.last}, so its patterns rest on earlier bars."
-        )
-    return Ranker(corpus, Terms()).screen(settings).table(), warnings

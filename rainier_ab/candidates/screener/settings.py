@@ -40,7 +40,7 @@ _FIXED = {
 
 
 class PatternWeights(StrictModel):
-    """In the order that breaks ties between patterns."""
+    """How much each chart pattern adds to confidence. The order breaks ties between patterns."""
 
     w_bottom: Weight = 0.85
     m_top: Weight = 0.85
@@ -76,6 +76,8 @@ class LiveSettings(StrictModel):
 
 
 class StockScreenerConfig(LiveSettings):
+    """A screener's settings: the live screener's, and those that exist only here."""
+
     normalize_long_short_casing: bool = True
     basket_size: Annotated[int, Field(ge=1, le=100)] = 5
     count_bearish_patterns: bool = True
@@ -98,6 +100,7 @@ def live_settings(settings: StockScreenerConfig) -> dict[str, Any]:
 
 
 def not_honoured(settings: StockScreenerConfig) -> list[str]:
+    """A warning for each setting that asks for what the live screener cannot do."""
     return [
         f"The live screener cannot honour {name}: {str(getattr(settings, name)).lower()}. It "
         f"{behaviour}, so it may pick other names than were scored here. Change it to match, "

@@ -62,6 +62,8 @@ class Side(NamedTuple):
 
 
 class Levels(NamedTuple):
+    """A pattern's prices, multiplied by its side's sign."""
+
     entry: float
     stop: float
     target: float
@@ -84,7 +86,7 @@ SETUP = np.dtype(
 Setups = np.typing.NDArray[np.void]
 
 
-class Leaders(NamedTuple):
+class BestSetups(NamedTuple):
     """A chart's actionable setups that tie for top priority: the first `size[0]` of `setups`."""
 
     setups: Setups
@@ -106,6 +108,7 @@ def _gap(side: Side, levels: Levels) -> float:
 
 @step
 def first_close_above(side: Side, level: float, first: int, end: int) -> int:
+    """The first bar from `first` up to but not `end` that closes above `level`, or NO_BAR."""
     for bar in range(first, min(end, len(side.close))):
         if side.close[bar] > level:
             return bar
@@ -123,7 +126,7 @@ def volume_before(volume: Floats, bar: int) -> float:
 
 @step
 def offer_breakout(
-    leaders: Leaders,
+    best: BestSetups,
     side: Side,
     detection: Detection,
     pattern: int,
@@ -139,12 +142,12 @@ def offer_breakout(
     if is_confirmed:
         for bar in range(breakout + 1, min(breakout + 1 + HOLD_BARS, len(side.close))):
             is_confirmed &= side.close[bar] >= level
-    offer(leaders, side, detection, pattern, levels, breakout, is_confirmed)
+    offer(best, side, detection, pattern, levels, breakout, is_confirmed)
 
 
 @step
 def offer(
-    leaders: Leaders,
+    best: BestSetups,
     side: Side,
     detection: Detection,
     pattern: int,
@@ -160,13 +163,13 @@ def offer(
         priority = 2 - gap
     else:
         return
-    if leaders.size[0] and priority != leaders.setups[0]["priority"]:
-        if priority < leaders.setups[0]["priority"]:
+    if best.size[0] and priority != best.setups[0]["priority"]:
+        if priority < best.setups[0]["priority"]:
             return
-        leaders.size[0] = 0
+        best.size[0] = 0
 
     usual = volume_before(side.volume, breakout) if breakout != NO_BAR else 0.0
-    setup = leaders.setups[leaders.size[0]]
+    setup = best.setups[best.size[0]]
     setup["pattern"] = pattern
     setup["priority"] = priority
     setup["entry"] = side.sign * levels.entry
@@ -176,4 +179,4 @@ def offer(
     setup["has_volume"] = (
         usual > 0 and side.volume[breakout] > detection.volume_breakout_multiplier * usual
     )
-    leaders.size[0] += 1
+    best.size[0] += 1

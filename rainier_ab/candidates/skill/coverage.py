@@ -15,19 +15,21 @@ from rainier_ab.scoring.windows import Span
 def coverage_warnings(
     corpus: Corpus, span: Span, skills: Sequence[Skill], hindsight_until: date
 ) -> list[str]:
+    """Warnings of missing evidence or benchmark prices, and of days that a model may remember."""
     warnings = evidence_warnings(corpus, skills) + hindsight_warnings(
         corpus.day(span.first), hindsight_until
     )
     for benchmark in sorted({skill.trading.benchmark for skill in skills}):
         if np.isnan(corpus.bars.close[corpus.symbols.index(benchmark), span.first :]).any():
             warnings.append(
-                f"{benchmark} lacks prices in this window, so tqqq_bh_R may be null. Ingest them, "
-                "or set trading.benchmark."
+                f"{benchmark} lacks prices on some of these days, so the comparison with holding "
+                "it (tqqq_bh_R) may be blank. Ingest them, or set trading.benchmark."
             )
     return warnings
 
 
 def evidence_warnings(corpus: Corpus, skills: Sequence[Skill]) -> list[str]:
+    """Warnings of the series, documents and capital flow that the skills read but lack."""
     wanted = {"eps_actual"} | {
         name
         for skill in skills
@@ -40,20 +42,27 @@ def evidence_warnings(corpus: Corpus, skills: Sequence[Skill]) -> list[str]:
     warnings = []
     if missing:
         warnings.append(
-            f"Not stored, and so gaps in the evidence: {', '.join(missing)}. Add them with "
-            "`rainier-ab ingest`."
+            f"The skill reads data that is not stored: {', '.join(missing)}. The models are told "
+            "that it is missing. Add it with `rainier-ab ingest`."
         )
     if len(corpus.documents) and any(it.embedding_model for it in searching) and not can_embed():
-        warnings.append("Documents were searched by words alone: the embeddings extra is absent.")
+        warnings.append(
+            "News and notes were searched by keyword only. Install the `embeddings` extra to "
+            "search by meaning too."
+        )
     return warnings + late_flow_warnings(corpus, Span(corpus.first, corpus.last))
 
 
 def hindsight_warnings(first: date, hindsight_until: date) -> list[str]:
+    """A warning if a model may remember what happened on or after the day `first`."""
     if hindsight_until == date.max:
         return [
-            "A model has no knowledge_cutoff stated, so it may remember any of these days. Only "
-            "days on the paper shadow are evidence."
+            "A model has no knowledge_cutoff stated, so it may remember what happened on any of "
+            "these days. Only its results on the paper shadow can show skill."
         ]
     if first <= hindsight_until:
-        return [f"A model may remember days up to {hindsight_until}, which are no evidence."]
+        return [
+            f"A model may remember what happened up to {hindsight_until}, so good results on those "
+            "days do not show skill."
+        ]
     return []

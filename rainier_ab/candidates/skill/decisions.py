@@ -18,7 +18,7 @@ from rainier_ab.window import Window
 LIVE_DAYS = 4  # A Friday's thesis may be written on the morning after a long weekend.
 
 
-class Effort(BaseModel, frozen=True):
+class StageCost(BaseModel, frozen=True):
     """The calls, time, tokens and dollars that one stage took when it was first asked."""
 
     calls: int
@@ -39,10 +39,11 @@ class Decision(BaseModel, frozen=True):
     views: dict[str, View]
     thesis: Thesis | None
     cancellation: Fault | None
-    efforts: dict[str, Effort]
+    efforts: dict[str, StageCost]
 
     @property
     def sign(self) -> int:
+        """1 if bullish, -1 if bearish, and 0 if neutral or cancelled."""
         return SIGNS[self.thesis.direction] if self.thesis else 0
 
 

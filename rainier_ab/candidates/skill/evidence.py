@@ -15,7 +15,7 @@ import pyarrow as pa
 import talib
 
 from rainier_ab.candidates.screener.ranker import Ranker
-from rainier_ab.candidates.skill.retrieval import Library, Passage
+from rainier_ab.candidates.skill.retrieval import DocumentIndex, Passage
 from rainier_ab.candidates.skill.settings import Skill
 from rainier_ab.digests import digest
 from rainier_ab.market.columns import dates
@@ -36,17 +36,125 @@ _MARKET_FIGURES = ("close", "sma_200", "return_5d_pct", "return_20d_pct", "retur
 
 
 class Section(NamedTuple):
+    """One part of the evidence: its figures by name, and what is missing from it."""
+
     figures: Figures
     gaps: list[str]
 
 
-def rounded(value: float) -> float:
-    """To cents, or to four digits below 10."""
-    return round(float(value), 2) if abs(value) >= 10 else float(f"{value:.4g}")
+class Case(NamedTuple):
+    """One name on one session of a corpus."""
+
+    symbol: str
+    session: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that the panel may know of one name: data up to and including `day`."""
+
+    symbol: str
+    day: date
+    sector: str
+    sections: Mapping[str, Section]
+    documents: tuple[Passage, ...]
+    seconds: float = field(default=0.0, compare=False)
+
+    @property
+    def close(self) -> float | None:
+        """The name's latest close, or None if it has no prices."""
+        close = self.sections["prices"].figures.get("close")
+        return None if close is None else float(close)
+
+    @property
+    def figures(self) -> Figures:
+        """The figures of every section, by name."""
+        return {k: v for section in self.sections.values() for k, v in section.figures.items()}
+
+    @property
+    def gaps(self) -> list[str]:
+        """What every section lacks."""
+        return [gap for section in self.sections.values() for gap in section.gaps]
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        """What a model is shown."""
+        documents = [
+            {"date": day.isoformat(), "source_type": kind, "title": title, "text": text}
+            for day, kind, title, text, _ in self.documents
+        ]
+        about = {"symbol": self.symbol, "date": self.day.isoformat(), "sector": self.sector}
+        return about | {"figures": self.figures, "gaps": self.gaps, "documents": documents}
+
+    def only(self, *sections: str) -> "Evidence":
+        """These sections, and no documents."""
+        return replace(self, sections={n: self.sections[n] for n in sections}, documents=())
+
+
+class EvidenceSource:
+    """Gathers evidence from one corpus, once for all the skills that would gather the same."""
+
+    def __init__(self, corpus: Corpus, store: Store) -> None:
+        self.corpus = corpus
+        self.store = store
+        self._series = Series(corpus.series)
+        self._index = DocumentIndex(corpus.documents, store)
+        ranker = Ranker(corpus, Terms())
+        self._shortlist = cache(lambda screener: Shortlist(corpus, ranker.screen(screener).table()))
+        self._prices = cache(lambda symbol, session: price_figures(corpus, symbol, session))
+        self._gathered: dict[str, dict[Case, Evidence]] = {}
+
+    def top_names(self, skill: Skill, sessions: Iterable[int]) -> list[Case]:
+        """The cases that the skill is asked about: its screener's top names on each session."""
+        shortlist, count = self._shortlist(skill.screener), skill.names_per_day
+        return [Case(name, at) for at in sessions for name in shortlist.top(at, count)]
+
+    def gather(self, skill: Skill, cases: Sequence[Case]) -> list[Evidence]:
+        """Each case's evidence, from data up to and including its session."""
+        settings = skill.model_dump(include={"screener", "macro", "retrieval"})
+        gathered = self._gathered.setdefault(digest(settings), {})
+        if missing := [case for case in cases if case not in gathered]:
+            try:
+                for case in track(missing, "Gathering evidence"):
+                    gathered[case] = self._gather(skill, *case)
+            finally:
+                self._index.save()
+        return [gathered[case] for case in cases]
+
+    def _gather(self, skill: Skill, symbol: str, session: int) -> Evidence:
+        started, day = time.perf_counter(), self.corpus.day(session)
+        screener = self._shortlist(skill.screener).view(symbol, session)
+        sector = str(screener.figures.pop("sector", "Unknown"))
+        documents = self._index.retrieve(symbol, day, skill.retrieval)
+        lacks_documents = skill.retrieval.token_budget and not documents
+        sections = {
+            "prices": self._prices(symbol, session),
+            "screener": screener,
+            "earnings": self._series.earnings(symbol, day),
+            "macro": self._macro(skill.macro.series_for(sector), session),
+            "documents": Section({}, ["no recent news or notes"] if lacks_documents else []),
+        }
+        return Evidence(symbol, day, sector, sections, documents, time.perf_counter() - started)
+
+    def _macro(self, series: list[str], session: int) -> Section:
+        market = self._prices(self.corpus.benchmark, session).figures
+        figures = {f"market_{name}": market[name] for name in _MARKET_FIGURES if name in market}
+        gaps = [] if market else [f"no prices of {self.corpus.benchmark}"]
+        for name in series:
+            section = self._series.macro(name, self.corpus.day(session))
+            figures, gaps = figures | section.figures, gaps + section.gaps
+        # They count as one, or a skill would be cancelled for asking for more series.
+        return Section(figures, [", ".join(gaps)] if gaps else [])
+
+
+@lru_cache(1)
+def desk_for(corpus: Corpus, root: Path) -> EvidenceSource:
+    """The source for this corpus and workspace, which a run's estimate and its replays share."""
+    return EvidenceSource(corpus, Store(root))
 
 
 def price_figures(corpus: Corpus, symbol: str, session: int) -> Section:
-    """From the symbol's own bars, up to and including `session`."""
+    """Levels, ranges and returns from the symbol's own bars, up to and including `session`."""
     row, first = corpus.symbols.index(symbol), max(0, session + 1 - SESSIONS_READ)
     priced = first + np.flatnonzero(corpus.bars.close[row, first : session + 1] > 0)
     if not len(priced):
@@ -71,6 +179,8 @@ def price_figures(corpus: Corpus, symbol: str, session: int) -> Section:
 
 
 class Observation(NamedTuple):
+    """One value of a series: the day that it became known, and the day that it is about."""
+
     published: date
     date: date
     value: float | None
@@ -94,11 +204,13 @@ class Series:
         return {when: it for when, it in values.items() if it is not None and np.isfinite(it)}
 
     def macro(self, name: str, day: date) -> Section:
+        """The series' latest value and that of four weeks earlier, as published up to `day`."""
         if (name, day) not in self._latest:
             self._latest[name, day] = self._macro(name, day)
         return self._latest[name, day]
 
     def earnings(self, symbol: str, day: date) -> Section:
+        """The symbol's next earnings date and its last result, as published up to `day`."""
         figures: Figures = {}
         scheduled = self.known("earnings_date", symbol, day)
         if coming := [when for when, is_on in scheduled.items() if is_on and when > day]:
@@ -122,11 +234,9 @@ class Series:
         return Section(figures, [])
 
 
-def _latest(values: dict[date, float], day: date) -> date | None:
-    return max((when for when in values if when <= day), default=None)
-
-
 class Shortlist:
+    """The screener's ranking of each session, as it was known on that evening."""
+
     def __init__(self, corpus: Corpus, ranking: pa.Table) -> None:
         self._corpus = corpus
         self._ranking = ranking
@@ -134,9 +244,11 @@ class Shortlist:
         self._ranked = cache(self._read)
 
     def top(self, session: int, count: int) -> list[str]:
+        """The session's first `count` names. There are none if its latest scrape is too old."""
         return list(self._ranked(session))[:count] if self._corpus.top.is_fresh[session] else []
 
     def view(self, symbol: str, session: int) -> Section:
+        """The symbol's place in the session's books, and the screener's scores for it."""
         if not self._corpus.top.is_fresh[session]:
             return Section({}, ["no recent money-flow book"])
         figures: Figures = {"book": "unlisted"}
@@ -162,103 +274,10 @@ class Shortlist:
         return {row["symbol"]: row for row in self._ranking[start:end].to_pylist()}
 
 
-class Case(NamedTuple):
-    symbol: str
-    session: int
+def rounded(value: float) -> float:
+    """`value` to cents, or to four digits if it is below 10."""
+    return round(float(value), 2) if abs(value) >= 10 else float(f"{value:.4g}")
 
 
-@dataclass(frozen=True)
-class Evidence:
-    symbol: str
-    day: date
-    sector: str
-    sections: Mapping[str, Section]
-    documents: tuple[Passage, ...]
-    seconds: float = field(default=0.0, compare=False)
-
-    @property
-    def close(self) -> float | None:
-        close = self.sections["prices"].figures.get("close")
-        return None if close is None else float(close)
-
-    @property
-    def figures(self) -> Figures:
-        return {k: v for section in self.sections.values() for k, v in section.figures.items()}
-
-    @property
-    def gaps(self) -> list[str]:
-        return [gap for section in self.sections.values() for gap in section.gaps]
-
-    @cached_property
-    def content(self) -> dict[str, Any]:
-        """What a model is shown."""
-        documents = [
-            {"date": day.isoformat(), "source_type": kind, "title": title, "text": text}
-            for day, kind, title, text, _ in self.documents
-        ]
-        about = {"symbol": self.symbol, "date": self.day.isoformat(), "sector": self.sector}
-        return about | {"figures": self.figures, "gaps": self.gaps, "documents": documents}
-
-    def only(self, *sections: str) -> "Evidence":
-        """These sections, and no documents."""
-        return replace(self, sections={n: self.sections[n] for n in sections}, documents=())
-
-
-class Desk:
-    """Gathers evidence from one corpus, once for all the skills that would gather the same."""
-
-    def __init__(self, corpus: Corpus, store: Store) -> None:
-        self.corpus = corpus
-        self.store = store
-        self._series = Series(corpus.series)
-        self._library = Library(corpus.documents, store)
-        ranker = Ranker(corpus, Terms())
-        self._shortlist = cache(lambda screener: Shortlist(corpus, ranker.screen(screener).table()))
-        self._prices = cache(lambda symbol, session: price_figures(corpus, symbol, session))
-        self._gathered: dict[str, dict[Case, Evidence]] = {}
-
-    def top_names(self, skill: Skill, sessions: Iterable[int]) -> list[Case]:
-        shortlist, count = self._shortlist(skill.screener), skill.names_per_day
-        return [Case(name, at) for at in sessions for name in shortlist.top(at, count)]
-
-    def gather(self, skill: Skill, cases: Sequence[Case]) -> list[Evidence]:
-        settings = skill.model_dump(include={"screener", "macro", "retrieval"})
-        gathered = self._gathered.setdefault(digest(settings), {})
-        if missing := [case for case in cases if case not in gathered]:
-            try:
-                for case in track(missing, "Gathering evidence"):
-                    gathered[case] = self._gather(skill, *case)
-            finally:
-                self._library.save()
-        return [gathered[case] for case in cases]
-
-    def _gather(self, skill: Skill, symbol: str, session: int) -> Evidence:
-        started, day = time.perf_counter(), self.corpus.day(session)
-        screener = self._shortlist(skill.screener).view(symbol, session)
-        sector = str(screener.figures.pop("sector", "Unknown"))
-        documents = self._library.retrieve(symbol, day, skill.retrieval)
-        lacks_documents = skill.retrieval.token_budget and not documents
-        sections = {
-            "prices": self._prices(symbol, session),
-            "screener": screener,
-            "earnings": self._series.earnings(symbol, day),
-            "macro": self._macro(skill.macro.series_for(sector), session),
-            "documents": Section({}, ["no recent news or notes"] if lacks_documents else []),
-        }
-        return Evidence(symbol, day, sector, sections, documents, time.perf_counter() - started)
-
-    def _macro(self, series: list[str], session: int) -> Section:
-        market = self._prices(self.corpus.benchmark, session).figures
-        figures = {f"market_{name}": market[name] for name in _MARKET_FIGURES if name in market}
-        gaps = [] if market else [f"no prices of {self.corpus.benchmark}"]
-        for name in series:
-            section = self._series.macro(name, self.corpus.day(session))
-            figures, gaps = figures | section.figures, gaps + section.gaps
-        # They count as one, or a skill would be cancelled for asking for more series.
-        return Section(figures, [", ".join(gaps)] if gaps else [])
-
-
-@lru_cache(1)
-def desk_for(corpus: Corpus, root: Path) -> Desk:
-    """A run's estimate and its replays need the same evidence."""
-    return Desk(corpus, Store(root))
+def _latest(values: dict[date, float], day: date) -> date | None:
+    return max((when for when in values if when <= day), default=None)

@@ -23,16 +23,90 @@ _NUMBER = re.compile(
     r"(?: ?(?P<percent>%|per ?cent\b)|(?P<scale>[KMBT]\b|bn\b| (?:thousand|[mb]illion|trillion)))?"
 )
 _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "mi": 1e6, "t": 1e12, "tr": 1e12}
+_SCALES |= dict.fromkeys(("b", "bn", "bi"), 1e9)
 _ROUNDING = 1e-9
 GUARDRAILS = ("confidence", "invalidation", "data_gaps", "agreement", "neutral")
 MAX_ENTRY_DISTANCE = 0.15
 # A stop that all but touches the entry would turn any gain into a huge multiple of its risk.
 MIN_STOP_DISTANCE = 0.002
 MIN_INVALIDATION_WORDS = 2
-_SCALES |= dict.fromkeys(("b", "bn", "bi"), 1e9)
+
+
+def evidence_fault(evidence: Evidence, limits: Guardrails) -> Fault | None:
+    """Why the evidence is too thin for any thesis, if it is. No model is then asked."""
+    if evidence.close is None:
+        return Fault("no_price", f"{evidence.symbol} has no price.")
+    if len(gaps := evidence.gaps) > limits.max_data_gaps:
+        remedy = "Ingest what is missing, or raise guardrails.max_data_gaps."
+        return Fault("data_gaps", f"The evidence has {len(gaps)} gaps: {'; '.join(gaps)}. {remedy}")
+    return None
+
+
+def view_faults(view: View, evidence: Evidence) -> list[Fault]:
+    """A fault for each number in an analyst's view that is not in the evidence that it saw."""
+    own = _confidences([view.confidence])
+    return NumberCheck(evidence).faults([view.argument], view.citations, own)
+
+
+def thesis_faults(thesis: Thesis, evidence: Evidence, views: Iterable[View]) -> list[Fault]:
+    """The faults in a thesis's numbers, and in the order and distance of its levels."""
+    levels = [level for level in (thesis.entry, thesis.stop, thesis.target) if level is not None]
+    own = [("$", level) for level in levels] + [("", float(thesis.holding_days))]
+    own += _confidences([thesis.confidence, *(view.confidence for view in views)])
+    texts = [thesis.invalidation, *thesis.data_gaps, *(driver.text for driver in thesis.drivers)]
+    faults = NumberCheck(evidence).faults(texts, thesis.citations, own)
+    reason = _level_fault(thesis, evidence.close or 0.0)
+    return faults + ([Fault("levels", reason)] if reason else [])
+
+
+def guardrail_faults(thesis: Thesis, views: Iterable[View], limits: Guardrails) -> list[Fault]:
+    """A fault for each guardrail that the thesis breaks, given the analysts' views."""
+    confidence, words = thesis.confidence, re.findall(r"[^\W\d]{2,}", thesis.invalidation)
+    is_concrete = re.search(r"\d", thesis.invalidation) and len(words) >= MIN_INVALIDATION_WORDS
+    is_alone = all(view.stance != thesis.direction for view in views)
+    breaches = {
+        "confidence": confidence < limits.min_confidence
+        and f"Confidence is under {limits.min_confidence:.2f}. Look for a call that the evidence "
+        "supports better, and keep this confidence if there is none.",
+        "invalidation": not is_concrete
+        and "The invalidation is not concrete. Say in words what must happen, and at what price, "
+        "figure or date.",
+        "data_gaps": len(thesis.data_gaps) > limits.max_data_gaps
+        and f"There are over {limits.max_data_gaps} data gaps. Keep those that this call needs.",
+        "agreement": confidence >= limits.agreement_from
+        and is_alone
+        and f"No analyst is {thesis.direction}, so confidence must be under "
+        f"{limits.agreement_from:.2f}.",
+        "neutral": thesis.direction == "neutral"
+        and confidence > limits.max_neutral_confidence
+        and f"A neutral call may not be above {limits.max_neutral_confidence:.2f} in confidence.",
+    }
+    return [Fault(kind, reason) for kind, reason in breaches.items() if isinstance(reason, str)]
+
+
+def _level_fault(thesis: Thesis, close: float) -> str | None:
+    sign, entry, stop, target = SIGNS[thesis.direction], thesis.entry, thesis.stop, thesis.target
+    if not sign:
+        return None
+    if entry is None or stop is None or target is None or min(entry, stop, target) <= 0:
+        return f"A {thesis.direction} thesis needs prices for entry, stop and target."
+    if abs(entry / close - 1) > MAX_ENTRY_DISTANCE:
+        return f"The entry must be within {MAX_ENTRY_DISTANCE:.0%} of the close, {close}."
+    if not sign * stop < sign * entry < sign * target:
+        order = "stop < entry < target" if sign > 0 else "target < entry < stop"
+        return f"A {thesis.direction} thesis needs {order}."
+    if abs(stop / entry - 1) < MIN_STOP_DISTANCE:
+        return f"The stop must be at least {MIN_STOP_DISTANCE:.1%} from the entry."
+    return None
+
+
+def _confidences(values: Iterable[float]) -> list[tuple[str, float]]:
+    return [each for value in values for each in [("", value), ("%", 100 * value)]]
 
 
 class Number(NamedTuple):
+    """A number as it was written in a text."""
+
     text: str
     value: float
     tolerance: float  # Half of its last digit.
@@ -40,11 +114,13 @@ class Number(NamedTuple):
     is_signed: bool
 
     def rounds_from(self, value: float) -> bool:
+        """Whether `value` rounds to this. If this has no sign, that of `value` is ignored."""
         value = value if self.is_signed else abs(value)
         return abs(value - self.value) <= self.tolerance * (1 + _ROUNDING) + _ROUNDING
 
 
 def numbers_in(text: str) -> Iterator[Number]:
+    """The numbers in `text`, but for dates and names such as S&P 500."""
     for match in _NUMBER.finditer(_NAMES.sub(" ", _DATE.sub(" ", text))):
         digits = match["digits"].replace(",", "")
         scale = _SCALES.get((match["scale"] or "").strip().lower()[:2], 1.0)
@@ -57,8 +133,13 @@ def numbers_in(text: str) -> Iterator[Number]:
         )
 
 
+def is_among(number: Number, known: Iterable[tuple[str, float]]) -> bool:
+    """Whether any of the `known` pairs of unit and value rounds to `number`, in a fitting unit."""
+    return any(number.unit in ("", unit) and number.rounds_from(value) for unit, value in known)
+
+
 class NumberCheck:
-    """A number passes if a figure of a fitting unit and sign rounds to it."""
+    """Checks an answer's numbers. Each must round from a figure of a fitting unit and sign."""
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
@@ -75,7 +156,10 @@ class NumberCheck:
         citations: Iterable[Citation],
         own: Iterable[tuple[str, float]] = (),
     ) -> list[Fault]:
-        """`own` has the unit and value of numbers that the answer sets itself, such as a stop."""
+        """A fault for each number, date or citation that is not in the evidence.
+
+        `own` has the unit and value of numbers that the answer sets itself, such as a stop.
+        """
         text, stated = " ; ".join(texts), list(own)
         invented = [day for day in _DATE.findall(text) if day not in self._words]
         invented += [
@@ -116,76 +200,3 @@ class NumberCheck:
         periods = re.findall(r"\d+", " ".join(self._figures))
         years = [day[:4] for day in _DATE.findall(self._words)]
         return known + [("", float(each)) for each in {*periods, *years}]
-
-
-def is_among(number: Number, known: Iterable[tuple[str, float]]) -> bool:
-    return any(number.unit in ("", unit) and number.rounds_from(value) for unit, value in known)
-
-
-def view_faults(view: View, evidence: Evidence) -> list[Fault]:
-    own = _confidences([view.confidence])
-    return NumberCheck(evidence).faults([view.argument], view.citations, own)
-
-
-def thesis_faults(thesis: Thesis, evidence: Evidence, views: Iterable[View]) -> list[Fault]:
-    levels = [level for level in (thesis.entry, thesis.stop, thesis.target) if level is not None]
-    own = [("$", level) for level in levels] + [("", float(thesis.holding_days))]
-    own += _confidences([thesis.confidence, *(view.confidence for view in views)])
-    texts = [thesis.invalidation, *thesis.data_gaps, *(driver.text for driver in thesis.drivers)]
-    faults = NumberCheck(evidence).faults(texts, thesis.citations, own)
-    reason = _level_fault(thesis, evidence.close or 0.0)
-    return faults + ([Fault("levels", reason)] if reason else [])
-
-
-def guardrail_faults(thesis: Thesis, views: Iterable[View], limits: Guardrails) -> list[Fault]:
-    confidence, words = thesis.confidence, re.findall(r"[^\W\d]{2,}", thesis.invalidation)
-    is_concrete = re.search(r"\d", thesis.invalidation) and len(words) >= MIN_INVALIDATION_WORDS
-    is_alone = all(view.stance != thesis.direction for view in views)
-    breaches = {
-        "confidence": confidence < limits.min_confidence
-        and f"Confidence is under {limits.min_confidence:.2f}. Look for a call that the evidence "
-        "supports better, and keep this confidence if there is none.",
-        "invalidation": not is_concrete
-        and "The invalidation is not concrete. Say in words what must happen, and at what price, "
-        "figure or date.",
-        "data_gaps": len(thesis.data_gaps) > limits.max_data_gaps
-        and f"There are over {limits.max_data_gaps} data gaps. Keep those that this call needs.",
-        "agreement": confidence >= limits.agreement_from
-        and is_alone
-        and f"No analyst is {thesis.direction}, so confidence must be under "
-        f"{limits.agreement_from:.2f}.",
-        "neutral": thesis.direction == "neutral"
-        and confidence > limits.max_neutral_confidence
-        and f"A neutral call may not be above {limits.max_neutral_confidence:.2f} in confidence.",
-    }
-    return [Fault(kind, reason) for kind, reason in breaches.items() if isinstance(reason, str)]
-
-
-def evidence_fault(evidence: Evidence, limits: Guardrails) -> Fault | None:
-    """No answer could mend these, so no model is asked."""
-    if evidence.close is None:
-        return Fault("no_price", f"{evidence.symbol} has no price.")
-    if len(gaps := evidence.gaps) > limits.max_data_gaps:
-        remedy = "Ingest what is missing, or raise guardrails.max_data_gaps."
-        return Fault("data_gaps", f"The evidence has {len(gaps)} gaps: {'; '.join(gaps)}. {remedy}")
-    return None
-
-
-def _level_fault(thesis: Thesis, close: float) -> str | None:
-    sign, entry, stop, target = SIGNS[thesis.direction], thesis.entry, thesis.stop, thesis.target
-    if not sign:
-        return None
-    if entry is None or stop is None or target is None or min(entry, stop, target) <= 0:
-        return f"A {thesis.direction} thesis needs prices for entry, stop and target."
-    if abs(entry / close - 1) > MAX_ENTRY_DISTANCE:
-        return f"The entry must be within {MAX_ENTRY_DISTANCE:.0%} of the close, {close}."
-    if not sign * stop < sign * entry < sign * target:
-        order = "stop < entry < target" if sign > 0 else "target < entry < stop"
-        return f"A {thesis.direction} thesis needs {order}."
-    if abs(stop / entry - 1) < MIN_STOP_DISTANCE:
-        return f"The stop must be at least {MIN_STOP_DISTANCE:.1%} from the entry."
-    return None
-
-
-def _confidences(values: Iterable[float]) -> list[tuple[str, float]]:
-    return [each for value in values for each in [("", value), ("%", 100 * value)]]

@@ -13,8 +13,8 @@ from rainier_ab.candidates.skill.answers import (
     View,
     citing,
 )
-from rainier_ab.candidates.skill.decisions import Decision, Effort, record_decisions
-from rainier_ab.candidates.skill.evidence import Case, Desk, Evidence, desk_for
+from rainier_ab.candidates.skill.decisions import Decision, StageCost, record_decisions
+from rainier_ab.candidates.skill.evidence import Case, Evidence, EvidenceSource, desk_for
 from rainier_ab.candidates.skill.guardrails import (
     evidence_fault,
     guardrail_faults,
@@ -54,49 +54,12 @@ invalidation (what would prove it wrong, with a price, figure or date)."""
 _SECTIONS = {"macro": ("macro",), "technical": ("prices", "screener")}
 
 
-def analyst_questions(skill: Skill, evidence: Evidence) -> dict[str, Question[View]]:
-    questions = {}
-    for name, _ in skill.analysts:
-        shown = evidence.only(*_SECTIONS[name]) if name in _SECTIONS else evidence
-        check = partial(view_faults, evidence=shown)
-        schema = citing(View, _numeric(shown))
-        questions[name] = _question(skill, name, _VIEW, shown.content, schema, check=check)
-    return questions
-
-
-def judge_question(skill: Skill, evidence: Evidence, views: Mapping[str, View]) -> Question[Thesis]:
-    said = {name: view.model_dump(exclude={"citations"}) for name, view in views.items()}
-    return _question(
-        skill,
-        "judge",
-        _THESIS,
-        evidence.content | {"views": said},
-        citing(Thesis, _numeric(evidence)),
-        check=partial(thesis_faults, evidence=evidence, views=views.values()),
-        guard=partial(guardrail_faults, views=views.values(), limits=skill.guardrails),
-    )
-
-
-def _numeric(evidence: Evidence) -> tuple[str, ...]:
-    return tuple(name for name, value in evidence.figures.items() if not isinstance(value, str))
-
-
-def _question(
-    skill: Skill, name: str, rules: str, content: object, schema: type[Output], **checks: Any
-) -> Question[Output]:
-    stage = skill.stages()[name]
-    # With "<" escaped, no document can spell a chat template's marker, such as <|im_end|>.
-    prompt = json.dumps(content, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
-    instructions, model = f"{stage.prompt}\n\n{rules}", skill.model_of(stage)
-    return Question(
-        name, model, instructions, prompt, schema, stage.temperature, stage.max_tokens, **checks
-    )
-
-
 class Panel:
-    def __init__(self, skill: Skill, desk: Desk, gateway: Gateway) -> None:
+    """One skill's analysts and judge. They read evidence from `source`, and ask `gateway`."""
+
+    def __init__(self, skill: Skill, source: EvidenceSource, gateway: Gateway) -> None:
         self.skill = skill
-        self.desk = desk
+        self.source = source
         self.sha = skill.yaml_sha()
         self._gateway = gateway
         self._decided: dict[tuple[Case, bool], Decision] = {}
@@ -104,18 +67,22 @@ class Panel:
     def decide(
         self, cases: Sequence[Case], is_shortlisted: bool, for_shadow: bool = False
     ) -> list[Decision]:
-        """No decision depends on another, so each is the same in whatever span it is asked for."""
+        """Decide and store each case, from data up to and including its session.
+
+        No decision depends on another, so each is the same in whatever span it is asked for.
+        `is_shortlisted` says that the screener chose the names, so a paper shadow may trade them.
+        """
         if new := [case for case in cases if (case, is_shortlisted) not in self._decided]:
-            evidence = self.desk.gather(self.skill, new)
+            evidence = self.source.gather(self.skill, new)
             made = self._gateway.map(self._deliberate, evidence, for_shadow)
-            made = record_decisions(self.desk.store, self.sha, made, is_shortlisted)
+            made = record_decisions(self.source.store, self.sha, made, is_shortlisted)
             self._decided |= {(c, is_shortlisted): it for c, it in zip(new, made, strict=True)}
         return [self._decided[case, is_shortlisted] for case in cases]
 
     def unanswered(self, cases: Sequence[Case]) -> list[Request]:
         """The next call of each question that `decide` would still have to ask."""
         requests = []
-        for evidence in self.desk.gather(self.skill, cases):
+        for evidence in self.source.gather(self.skill, cases):
             if evidence_fault(evidence, self.skill.guardrails):
                 continue
             views = {}
@@ -146,6 +113,55 @@ class Panel:
         return _decision(evidence, {**answers, "judge": ruling}, views, fault)
 
 
+def consult(skill: Skill, corpus: Corpus, store: Store, cases: Sequence[Case]) -> list[Decision]:
+    """Decisions on names of the caller's choice, after saying what they should cost."""
+    gateway = Gateway(store, skill.limits)
+    panel = Panel(skill, desk_for(corpus, store.root), gateway)
+    announce(describe_estimate(panel.unanswered(cases), skill.limits))
+    return panel.decide(cases, is_shortlisted=False)
+
+
+def analyst_questions(skill: Skill, evidence: Evidence) -> dict[str, Question[View]]:
+    """Each analyst's question, by name, with the part of the evidence that it may see."""
+    questions = {}
+    for name, _ in skill.analysts:
+        shown = evidence.only(*_SECTIONS[name]) if name in _SECTIONS else evidence
+        check = partial(view_faults, evidence=shown)
+        schema = citing(View, _numeric(shown))
+        questions[name] = _question(skill, name, _VIEW, shown.content, schema, check=check)
+    return questions
+
+
+def judge_question(skill: Skill, evidence: Evidence, views: Mapping[str, View]) -> Question[Thesis]:
+    """The judge's question: all the evidence, and the views that the analysts gave."""
+    said = {name: view.model_dump(exclude={"citations"}) for name, view in views.items()}
+    return _question(
+        skill,
+        "judge",
+        _THESIS,
+        evidence.content | {"views": said},
+        citing(Thesis, _numeric(evidence)),
+        check=partial(thesis_faults, evidence=evidence, views=views.values()),
+        guard=partial(guardrail_faults, views=views.values(), limits=skill.guardrails),
+    )
+
+
+def _question(
+    skill: Skill, name: str, rules: str, content: object, schema: type[Output], **checks: Any
+) -> Question[Output]:
+    stage = skill.stages()[name]
+    # With "<" escaped, no document can spell a chat template's marker, such as <|im_end|>.
+    prompt = json.dumps(content, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
+    instructions, model = f"{stage.prompt}\n\n{rules}", skill.model_of(stage)
+    return Question(
+        name, model, instructions, prompt, schema, stage.temperature, stage.max_tokens, **checks
+    )
+
+
+def _numeric(evidence: Evidence) -> tuple[str, ...]:
+    return tuple(name for name, value in evidence.figures.items() if not isinstance(value, str))
+
+
 def _typical_view(request: Request) -> View:
     """It stands for a view not yet given, so that the judge's question can be sized and counted."""
     argument = request.hash.ljust(TYPICAL_ANSWER_TOKENS * BYTES_A_TOKEN // 2)
@@ -167,12 +183,12 @@ def _decision(
         views=views,
         thesis=None if cancellation else answers["judge"].output,
         cancellation=cancellation,
-        efforts={name: _effort(answer) for name, answer in answers.items()},
+        efforts={name: _stage_cost(answer) for name, answer in answers.items()},
     )
 
 
-def _effort(answer: Answer[Any]) -> Effort:
-    return Effort(
+def _stage_cost(answer: Answer[Any]) -> StageCost:
+    return StageCost(
         calls=len(answer.calls),
         seconds=sum(call.seconds for call in answer.calls),
         tokens=sum(call.tokens for call in answer.calls),
@@ -181,11 +197,3 @@ def _effort(answer: Answer[Any]) -> Effort:
             tuple(sorted({fault.kind for fault in faults})) for faults in answer.rejections
         ),
     )
-
-
-def consult(skill: Skill, corpus: Corpus, store: Store, cases: Sequence[Case]) -> list[Decision]:
-    """Decisions on names of the caller's choice, after saying what they should cost."""
-    gateway = Gateway(store, skill.limits)
-    panel = Panel(skill, desk_for(corpus, store.root), gateway)
-    announce(describe_estimate(panel.unanswered(cases), skill.limits))
-    return panel.decide(cases, is_shortlisted=False)

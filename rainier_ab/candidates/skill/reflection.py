@@ -11,7 +11,9 @@ from rainier_ab.candidates.skill.settings import Reflection
 from rainier_ab.market.corpus import Corpus
 
 
-class Matured(NamedTuple):
+class MaturedCall(NamedTuple):
+    """A call whose hold has ended. They sort by when that was."""
+
     sold: int  # The session on whose close its holding window ended.
     bought: int
     confidence: float
@@ -19,20 +21,24 @@ class Matured(NamedTuple):
 
 
 class TrackRecord:
-    """A call was right if the stock beat the market in its direction, over its holding window."""
+    """How the `decisions` fared. A call is right if the stock beat the market in its direction."""
 
     def __init__(self, corpus: Corpus, decisions: Sequence[Decision], settings: Reflection) -> None:
         self._corpus, self._settings = corpus, settings
         self._matured = sorted(filter(None, (_score(corpus, each) for each in decisions)))
 
-    def known_by(self, decision: Decision) -> list[Matured]:
+    def known_by(self, decision: Decision) -> list[MaturedCall]:
         """The latest calls that had matured by the evening of the decision's day."""
         session = self._corpus.session(decision.day)
         end = bisect_right(self._matured, session, key=lambda each: each.sold)
         return self._matured[max(0, end - self._settings.decisions) : end]
 
     def calibrated(self, decision: Decision) -> float | None:
-        """Moved by the recent gap between hits and confidence, shrunk while calls are few."""
+        """The decision's confidence, corrected by the calls that had matured by its evening.
+
+        It moves by the gap between their hits and their confidence, and less while they are few. It
+        is None for a cancelled decision.
+        """
         if decision.thesis is None:
             return None
         known = self.known_by(decision) if decision.sign else []
@@ -42,7 +48,7 @@ class TrackRecord:
 
 
 def held_return(corpus: Corpus, symbol: str, bought: int, sold: int) -> float | None:
-    """From the open of `bought` to the latest close by `sold`, before costs."""
+    """The return before costs from the open of `bought` to the latest close by `sold`, or None."""
     if symbol not in corpus.symbols or not 0 < bought <= sold <= corpus.last_priced:
         return None
     row = corpus.symbols.index(symbol)
@@ -50,7 +56,7 @@ def held_return(corpus: Corpus, symbol: str, bought: int, sold: int) -> float | 
     return float(gain) if np.isfinite(gain) else None
 
 
-def _score(corpus: Corpus, decision: Decision) -> Matured | None:
+def _score(corpus: Corpus, decision: Decision) -> MaturedCall | None:
     if decision.thesis is None or not decision.sign:
         return None
     session = corpus.session(decision.day)
@@ -59,4 +65,4 @@ def _score(corpus: Corpus, decision: Decision) -> Matured | None:
     market = held_return(corpus, corpus.benchmark, bought, sold)
     if own is None or market is None:
         return None
-    return Matured(sold, bought, decision.thesis.confidence, decision.sign * (own - market) > 0)
+    return MaturedCall(sold, bought, decision.thesis.confidence, decision.sign * (own - market) > 0)

@@ -18,7 +18,7 @@ from rainier_ab.candidates.skill.evidence import Case
 from rainier_ab.candidates.skill.guardrails import GUARDRAILS
 from rainier_ab.candidates.skill.panel import Panel
 from rainier_ab.candidates.skill.reflection import TrackRecord, held_return
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import StoreError
 from rainier_ab.llm.call_log import total_cost
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.scoring.outcomes import Outcomes
@@ -30,6 +30,122 @@ Extension = dict[str, str | float | None]
 SPLIT_RATIO = 1.15
 
 
+class SkillReplay(CostlyReplay):
+    """A skill's picks and trades. `prices` is a corpus to trade on in place of the panel's own."""
+
+    def __init__(self, panel: Panel, terms: Terms, prices: Corpus | None = None) -> None:
+        self._panel, self._terms = panel, terms
+        self._skill, self._corpus = panel.skill, panel.source.corpus
+        self._prices = prices or self._corpus
+
+    def at_prices_of(self, corpus: Corpus) -> "SkillReplay":
+        """The same theses, traded on this corpus's prices. No model is asked anything new."""
+        return SkillReplay(self._panel, self._terms, corpus)
+
+    def picks(self, span: Span) -> Ints:
+        """[session, slot]: the names with a thesis to trade, each from its own evening's data."""
+        corpus = self._corpus
+        picks = np.full((len(corpus.sessions), self._skill.names_per_day), -1)
+        decided = self._decide(range(span.first, span.last + 1), for_shadow=span.on_paper)
+        wanted = filter(self._is_pick, decided)
+        for day, decisions in groupby(wanted, lambda decision: decision.day):
+            symbols = [corpus.code(decision.symbol, day) for decision in decisions]
+            picks[corpus.session(day), : len(symbols)] = symbols
+        return picks
+
+    def outcomes(self, span: Span) -> Outcomes:
+        """What the span's theses made from a flat start, on prices up to its last session."""
+        decisions = self._decide(trading_sessions(self._corpus, span))
+        return self._trade(span, decisions, list(filter(self._is_pick, decisions)))
+
+    def settle(self, span: Span, picks: Ints) -> Outcomes:
+        """What the recorded `picks` made, each on its stored thesis. No model is asked."""
+        corpus, panel = self._corpus, self._panel
+        days = Window(corpus.day(span.first), corpus.day(span.last))
+        stored = [
+            each.model_copy(update={"symbol": corpus.name(each.symbol, each.day)})
+            for each in paper_decisions(panel.source.store, panel.sha, days, corpus.calendar)
+        ]
+        tradable = first_of_each(filter(self._is_pick, stored))
+        keys = [
+            (corpus.day(session), corpus.symbols[symbol])
+            for session in trading_sessions(corpus, span)
+            for symbol in picks[session]
+            if symbol >= 0
+        ]
+        if lost := [key for key in keys if key not in tradable]:
+            raise StoreError(
+                f"{lost[0][1]} was picked on {lost[0][0]}, but its thesis is not in data/theses. "
+                "Restore the data folder from a backup."
+            )
+        picked = {key: tradable[key] for key in keys}
+        decisions = list((first_of_each(stored) | picked).values())
+        return self._trade(span, decisions, list(picked.values()))
+
+    def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
+        """The thesis and views on `symbol` on `day`. The models are asked if none is stored."""
+        case = Case(symbol, self._corpus.session(day))
+        if case not in self._panel.source.top_names(self._skill, [case.session]):
+            why = f"{symbol} was not among the screener's top {self._skill.names_per_day} names."
+            return {"summary": why, "picked": False}
+        (decision,) = self._panel.decide([case], is_shortlisted=True)
+        detail = decision.model_dump(mode="json", include={"thesis", "views"})
+        return {"summary": summarize(decision), "picked": self._is_pick(decision)} | detail
+
+    def _decide(self, sessions: range, for_shadow: bool = False) -> list[Decision]:
+        cases = self._panel.source.top_names(self._skill, sessions)
+        return self._panel.decide(cases, is_shortlisted=True, for_shadow=for_shadow)
+
+    def _is_pick(self, decision: Decision) -> bool:
+        return decision.sign > 0 or (decision.sign < 0 and self._skill.trading.shorts)
+
+    def _trade(
+        self, span: Span, decisions: Sequence[Decision], picked: Sequence[Decision]
+    ) -> Outcomes:
+        if floor := self._skill.trading.min_calibrated_confidence:
+            record = TrackRecord(self._corpus, decisions, self._skill.reflection)
+            picked = [each for each in picked if (record.calibrated(each) or 0.0) >= floor]
+        plans = list(map(self._plan, picked))
+        outcomes = trade_plans(self._prices, self._terms, span, plans)
+        extension = skill_extension(self._panel, self._terms, decisions, plans, outcomes)
+        return replace(outcomes, extension=extension)
+
+    def _plan(self, decision: Decision) -> PlannedTrade:
+        corpus, thesis = self._corpus, decision.thesis
+        assert thesis and thesis.entry and thesis.stop and thesis.target and decision.close
+        row, session = corpus.code(decision.symbol, decision.day), corpus.session(decision.day)
+        ratio = float(corpus.latest_close[row, session]) / decision.close
+        scale = ratio if max(ratio, 1 / ratio) > SPLIT_RATIO else 1.0
+        scale *= float(self._prices.latest_close[row, session] / corpus.latest_close[row, session])
+        return PlannedTrade(
+            decision.symbol,
+            decision.day,
+            "long" if decision.sign > 0 else "short",
+            entry=thesis.entry * scale,
+            stop=thesis.stop * scale,
+            target=thesis.target * scale,
+            hold=thesis.holding_days,
+            size=self._skill.trading.position_size,
+        )
+
+
+def trading_sessions(corpus: Corpus, span: Span) -> range:
+    """The sessions before the embargo whose next session is in the span and has prices."""
+    return range(span.first, min(span.last, corpus.last_priced, span.last + 1 - span.embargo))
+
+
+def summarize(decision: Decision) -> str:
+    """The decision in a sentence: its call, or why it was cancelled."""
+    about, thesis = f"{decision.symbol} on {decision.day}", decision.thesis
+    if thesis is None:
+        kind, reason = decision.cancellation or ("", "")
+        return f"{about} was cancelled ({kind}). {reason}"
+    return (
+        f"{about}: {thesis.direction}, a move of {thesis.size} over a {thesis.holding_days}-day "
+        f"hold, at a confidence of {thesis.confidence:.2f}."
+    )
+
+
 def skill_extension(
     panel: Panel,
     terms: Terms,
@@ -37,6 +153,7 @@ def skill_extension(
     plans: Sequence[PlannedTrade],
     outcomes: Outcomes,
 ) -> Extension:
+    """The figures that a skill adds to its scorecard, from its decisions and their trades."""
     trades = [trade for trade in outcomes.trades or () if trade.r_multiple is not None]
     efforts = [effort for decision in decisions for effort in decision.efforts.values()]
     return {
@@ -51,6 +168,7 @@ def skill_extension(
 
 
 def stage_figures(stages: Iterable[str], decisions: Sequence[Decision]) -> Extension:
+    """Each stage's time, tokens, cost and rejections, and how often each guardrail fired."""
     figures: dict[str, float | None] = {
         "theses.count": len(decisions),
         "theses.cancelled": sum(each.thesis is None for each in decisions),
@@ -90,112 +208,3 @@ def _benchmark_r(
 def _mean(values: Iterable[float]) -> float | None:
     listed = list(values)
     return fmean(listed) if listed else None
-
-
-def trading_sessions(corpus: Corpus, span: Span) -> range:
-    """The sessions before the embargo whose next session is in the span and has prices."""
-    return range(span.first, min(span.last, corpus.last_priced, span.last + 1 - span.embargo))
-
-
-class SkillReplay(CostlyReplay):
-    def __init__(self, panel: Panel, terms: Terms, prices: Corpus | None = None) -> None:
-        self._panel, self._terms = panel, terms
-        self._skill, self._corpus = panel.skill, panel.desk.corpus
-        self._prices = prices or self._corpus
-
-    def at_prices_of(self, corpus: Corpus) -> "SkillReplay":
-        return SkillReplay(self._panel, self._terms, corpus)
-
-    def picks(self, span: Span) -> Ints:
-        corpus = self._corpus
-        picks = np.full((len(corpus.sessions), self._skill.names_per_day), -1)
-        decided = self._decide(range(span.first, span.last + 1), for_shadow=span.on_paper)
-        wanted = filter(self._is_pick, decided)
-        for day, decisions in groupby(wanted, lambda decision: decision.day):
-            symbols = [corpus.code(decision.symbol, day) for decision in decisions]
-            picks[corpus.session(day), : len(symbols)] = symbols
-        return picks
-
-    def outcomes(self, span: Span) -> Outcomes:
-        decisions = self._decide(trading_sessions(self._corpus, span))
-        return self._trade(span, decisions, list(filter(self._is_pick, decisions)))
-
-    def settle(self, span: Span, picks: Ints) -> Outcomes:
-        """It asks no model: each pick trades on the thesis that was stored for it."""
-        corpus, panel = self._corpus, self._panel
-        days = Window(corpus.day(span.first), corpus.day(span.last))
-        stored = [
-            each.model_copy(update={"symbol": corpus.name(each.symbol, each.day)})
-            for each in paper_decisions(panel.desk.store, panel.sha, days, corpus.calendar)
-        ]
-        tradable = first_of_each(filter(self._is_pick, stored))
-        keys = [
-            (corpus.day(session), corpus.symbols[symbol])
-            for session in trading_sessions(corpus, span)
-            for symbol in picks[session]
-            if symbol >= 0
-        ]
-        if lost := [key for key in keys if key not in tradable]:
-            raise RainierError(
-                f"{lost[0][1]} was picked on {lost[0][0]}, but its thesis is not in data/theses. "
-                "Restore the data folder from a backup."
-            )
-        picked = {key: tradable[key] for key in keys}
-        decisions = list((first_of_each(stored) | picked).values())
-        return self._trade(span, decisions, list(picked.values()))
-
-    def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
-        case = Case(symbol, self._corpus.session(day))
-        if case not in self._panel.desk.top_names(self._skill, [case.session]):
-            why = f"{symbol} was not among the screener's top {self._skill.names_per_day} names."
-            return {"summary": why, "picked": False}
-        (decision,) = self._panel.decide([case], is_shortlisted=True)
-        detail = decision.model_dump(mode="json", include={"thesis", "views"})
-        return {"summary": summarize(decision), "picked": self._is_pick(decision)} | detail
-
-    def _decide(self, sessions: range, for_shadow: bool = False) -> list[Decision]:
-        cases = self._panel.desk.top_names(self._skill, sessions)
-        return self._panel.decide(cases, is_shortlisted=True, for_shadow=for_shadow)
-
-    def _is_pick(self, decision: Decision) -> bool:
-        return decision.sign > 0 or (decision.sign < 0 and self._skill.trading.shorts)
-
-    def _trade(
-        self, span: Span, decisions: Sequence[Decision], picked: Sequence[Decision]
-    ) -> Outcomes:
-        if floor := self._skill.trading.min_calibrated_confidence:
-            record = TrackRecord(self._corpus, decisions, self._skill.reflection)
-            picked = [each for each in picked if (record.calibrated(each) or 0.0) >= floor]
-        plans = list(map(self._plan, picked))
-        outcomes = trade_plans(self._prices, self._terms, span, plans)
-        extension = skill_extension(self._panel, self._terms, decisions, plans, outcomes)
-        return replace(outcomes, extension=extension)
-
-    def _plan(self, decision: Decision) -> PlannedTrade:
-        corpus, thesis = self._corpus, decision.thesis
-        assert thesis and thesis.entry and thesis.stop and thesis.target and decision.close
-        row, session = corpus.code(decision.symbol, decision.day), corpus.session(decision.day)
-        ratio = float(corpus.latest_close[row, session]) / decision.close
-        scale = ratio if max(ratio, 1 / ratio) > SPLIT_RATIO else 1.0
-        scale *= float(self._prices.latest_close[row, session] / corpus.latest_close[row, session])
-        return PlannedTrade(
-            decision.symbol,
-            decision.day,
-            "long" if decision.sign > 0 else "short",
-            entry=thesis.entry * scale,
-            stop=thesis.stop * scale,
-            target=thesis.target * scale,
-            hold=thesis.holding_days,
-            size=self._skill.trading.position_size,
-        )
-
-
-def summarize(decision: Decision) -> str:
-    about, thesis = f"{decision.symbol} on {decision.day}", decision.thesis
-    if thesis is None:
-        kind, reason = decision.cancellation or ("", "")
-        return f"{about} was cancelled ({kind}). {reason}"
-    return (
-        f"{about}: {thesis.direction}, a move of {thesis.size} over a {thesis.holding_days}-day "
-        f"hold, at a confidence of {thesis.confidence:.2f}."
-    )

@@ -29,6 +29,8 @@ _WORD = re.compile(r"\w+")
 
 
 class Passage(NamedTuple):
+    """A piece of one document, with that document's date, title and address."""
+
     date: date
     source_type: str
     title: str
@@ -37,10 +39,13 @@ class Passage(NamedTuple):
 
     @property
     def content(self) -> str:
+        """The title and text together, as they are searched."""
         return f"{self.title}\n{self.text}".strip()
 
 
-class Library:
+class DocumentIndex:
+    """A corpus's news and notes, to be searched by ticker and day. `store` keeps embeddings."""
+
     def __init__(self, documents: pa.Table, store: Store) -> None:
         """`documents` are in order of date."""
         self._documents = documents
@@ -90,14 +95,15 @@ class Library:
         return best
 
     def save(self) -> None:
+        """Store the embeddings that were made since the last save."""
         for embedder in self._embedders.values():
             embedder.save()
 
     def _split(self, row: int) -> list[Passage]:
         (document,) = self._documents[row : row + 1].to_pylist()
         kind, title, text, url = (document[name] or "" for name in Passage._fields[1:])
-        pieces = _PASSAGE.findall(" ".join(text.split())) or [""]
-        return [Passage(document["date"], kind, title[:TITLE_LENGTH], it, url) for it in pieces]
+        texts = _PASSAGE.findall(" ".join(text.split())) or [""]
+        return [Passage(document["date"], kind, title[:TITLE_LENGTH], it, url) for it in texts]
 
 
 def _by_words(texts: Sequence[str], query: str) -> list[int]:

@@ -12,7 +12,7 @@ from rainier_ab.candidates.overrides import flatten, nest
 from rainier_ab.candidates.screener.settings import StockScreenerConfig
 from rainier_ab.candidates.screener.type import Screener
 from rainier_ab.documents import StrictModel, read_document
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError
 from rainier_ab.llm.settings import Limits, Model, choose_model
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.workspace import EXAMPLES
@@ -35,6 +35,8 @@ _SECTOR_SERIES = {
 
 
 class Stage(StrictModel):
+    """One analyst, or the judge: its prompt, and the model that answers it."""
+
     prompt: Text
     model: str | None = None  # None for the skill's own.
     temperature: Annotated[float, Field(ge=0, le=2)] | None
@@ -42,13 +44,24 @@ class Stage(StrictModel):
 
 
 class Analysts(StrictModel):
+    """The four analysts, who answer at once and do not see each other's views."""
+
     bull: Stage
     bear: Stage
     macro: Stage
     technical: Stage
 
 
+LAYERS = {
+    "model": ("model", "models"),
+    "prompts": (*(f"analysts.{name}.prompt" for name in Analysts.model_fields), "judge.prompt"),
+    "evidence": ("macro", "retrieval"),
+}
+
+
 class Macro(StrictModel):
+    """Which outside series the evidence has: some for every name, and some by its sector."""
+
     market: SeriesNames = ("vix",)
     by_sector: dict[str, SeriesNames] = Field(
         {sector: (name,) for name, sectors in _SECTOR_SERIES.items() for sector in sectors}
@@ -56,12 +69,15 @@ class Macro(StrictModel):
     other_sectors: SeriesNames = ("dgs10",)
 
     def series_for(self, sector: str) -> list[str]:
+        """The names of the series that are shown for a name in `sector`."""
         by_sector = {name.casefold(): series for name, series in self.by_sector.items()}
         chosen = by_sector.get(sector.casefold(), self.other_sectors)
         return list(dict.fromkeys([*self.market, *chosen]))
 
 
 class Retrieval(StrictModel):
+    """How news and notes are searched, and how much of them a model is shown."""
+
     query: Text = "earnings guidance outlook demand margins upgrade downgrade lawsuit risk"
     # The corpus's warm-up covers a year.
     lookback_days: Annotated[int, Field(ge=0, le=250)] = 60
@@ -73,6 +89,8 @@ class Retrieval(StrictModel):
 
 
 class Guardrails(StrictModel):
+    """The limits that a thesis must keep to, or be cancelled."""
+
     min_confidence: Share = 0.40
     max_data_gaps: Annotated[int, Field(ge=0)] = 4
     agreement_from: Share = 0.70
@@ -80,11 +98,15 @@ class Guardrails(StrictModel):
 
 
 class Reflection(StrictModel):
+    """How earlier calls correct a thesis's confidence."""
+
     decisions: Annotated[int, Field(ge=0, le=10_000)] = 60  # The latest matured ones; 0 for none.
     prior_weight: Annotated[float, Field(gt=0)] = 20.0
 
 
 class Trading(StrictModel):
+    """How theses become trades, and the symbol that those are compared with."""
+
     position_size: Annotated[float, Field(gt=0, le=1)] = 0.05
     shorts: bool = True
     min_calibrated_confidence: Share = 0.0
@@ -92,6 +114,8 @@ class Trading(StrictModel):
 
 
 class Skill(StrictModel):
+    """A skill's settings. A model or prompt that is left out is that of the default skill."""
+
     # Facts are listed by the model's name, so that a challenger with another model cannot
     # inherit this one's knowledge cut-off, price or server.
     model: str
@@ -109,12 +133,12 @@ class Skill(StrictModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_in_prompts(cls, given: Any) -> Any:
+    def _fill_in_prompts(cls, raw: Any) -> Any:
         """From the shipped skill. They count in the hash, so a new default makes a new skill."""
-        if not isinstance(given, Mapping):
-            return given
-        stated = {name: value for name, value in flatten(given).items() if value != {}}
-        return nest(given, {**_shipped_defaults(), **stated})
+        if not isinstance(raw, Mapping):
+            return raw
+        stated = {name: value for name, value in flatten(raw).items() if value != {}}
+        return nest(raw, {**_shipped_defaults(), **stated})
 
     @model_validator(mode="after")
     def _check_models(self) -> Self:
@@ -122,17 +146,20 @@ class Skill(StrictModel):
             raise ValueError("`models` lists a name twice. Keep one.")
         try:
             self.models_in_use()
-        except RainierError as error:
+        except InvalidOptionError as error:
             raise ValueError(f"{error} A server goes under `models`, as base_url.") from None
         return self
 
     def stages(self) -> dict[str, Stage]:
+        """The analysts and then the judge, by name."""
         return dict(self.analysts) | {"judge": self.judge}
 
     def model_of(self, stage: Stage) -> Model:
+        """The model that answers `stage`, with what `models` says of it."""
         return choose_model(stage.model or self.model, known=self.models)
 
     def models_in_use(self) -> list[Model]:
+        """The models that answer some stage, by name."""
         return sorted(set(map(self.model_of, self.stages().values())), key=lambda each: each.name)
 
     def served_by(self, model: Model) -> Self:
@@ -150,7 +177,7 @@ class Skill(StrictModel):
         return self.model_copy(update={"models": models, "limits": Limits(), "screener": screener})
 
     def yaml_sha(self) -> str:
-        """Of the effective settings as YAML, so that a challenger has one without a file."""
+        """The SHA-256 of the effective settings as YAML, so that a challenger has one too."""
         settings = self.effective().model_dump(mode="json", exclude_defaults=True)
         return hashlib.sha256(yaml.safe_dump(settings).encode()).hexdigest()
 
@@ -159,10 +186,3 @@ class Skill(StrictModel):
 def _shipped_defaults() -> dict[str, Any]:
     content = read_document(EXAMPLES / "experiments" / "champions" / DEFAULT_SKILL).content
     return flatten({name: content[name] for name in ("model", "analysts", "judge")})
-
-
-LAYERS = {
-    "model": ("model", "models"),
-    "prompts": (*(f"analysts.{name}.prompt" for name in Analysts.model_fields), "judge.prompt"),
-    "evidence": ("macro", "retrieval"),
-}

@@ -73,5 +73,5 @@ def page():
 
 
 if __name__ == "__main__":
-    (CHECKOUT / "rainier_ab/candidates/rules/ta_lib.csv").write_text(table())
+    (CHECKOUT / "rainier_ab/candidates/expressions/ta_lib.csv").write_text(table())
     (CHECKOUT / "docs/primitives.md").write_text(page())

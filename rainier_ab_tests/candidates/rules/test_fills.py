@@ -5,7 +5,7 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import RefusedError
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab_tests.candidates.rules.charts import brief, corpus_of, run
 
@@ -276,7 +276,7 @@ def test_a_market_that_never_shuts_trades_fractions_on_weekends():
     assert (trade.entry_date.weekday(), trade.shares) == (5, pytest.approx(2 / 3))
     assert result.equity.sessions_a_year == 365
     assert len(run(corpus_of("24/7", A=[1, 1], SPY=[1, 1]), universe="all").trades) == 2
-    with pytest.raises(RainierError, match="calendar: 24/7"):
+    with pytest.raises(RefusedError, match="calendar: 24/7"):
         run(corpus_of(**bars), universe=["BTC-USD"])
 
 

@@ -10,7 +10,7 @@ import talib
 from rainier_ab.candidates.expressions.primitives import primitive_rows
 from rainier_ab.candidates.overrides import overridden
 from rainier_ab.candidates.rules.type import as_candidate
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidFileError, MissingDataError, RainierError
 from rainier_ab.search.strategy_file import read_strategy
 from rainier_ab_tests.candidates.rules import ta_lib_table
 from rainier_ab_tests.candidates.rules.charts import corpus_of, run, sessions, strategy, values
@@ -107,7 +107,7 @@ def test_an_override_keeps_the_range_and_only_real_changes_alter_the_hash():
 def test_checking_a_spec_loads_neither_the_compiler_nor_ta_lib(empty):
     code = (
         "import sys, rainier_ab as ab\n"
-        "from rainier_ab.trials.catalog import load_experiment\n"
+        "from rainier_ab.experiments.catalog import load_experiment\n"
         f"load_experiment(ab.open_workspace({str(empty.root)!r}), 'trend-or-dip').scope\n"
         "assert not {'numba', 'talib'} & sys.modules.keys()"
     )
@@ -115,7 +115,7 @@ def test_checking_a_spec_loads_neither_the_compiler_nor_ta_lib(empty):
 
 
 def test_the_tables_match_the_library_and_the_docs():
-    table = CHECKOUT / "rainier_ab/candidates/rules/ta_lib.csv"
+    table = CHECKOUT / "rainier_ab/candidates/expressions/ta_lib.csv"
     assert set(table.read_text().splitlines()) <= set(ta_lib_table.table().splitlines())
     assert (CHECKOUT / "docs/primitives.md").read_text() == ta_lib_table.page()
     assert [row["call"] for row in primitive_rows("ULCER")] == ["ulcer_index(x=close, n=14)"]
@@ -271,9 +271,13 @@ def test_the_last_close_before_an_event_is_near_it_over_a_long_weekend(bars):
         ("in_top100()", "books"),
         ("regime() == bull", "SPY"),
         ("price(SPY) > 1", "SPY"),
-        ("rsi(1) > 1", r"rsi\(timeperiod=1\)"),
     ],
 )
 def test_what_is_absent_is_an_error_and_never_a_zero(expression, missing):
-    with pytest.raises(RainierError, match=missing):
+    with pytest.raises(MissingDataError, match=missing):
         run(corpus_of(A=[1, 2, 3]), entry=expression)
+
+
+def test_a_period_that_ta_lib_refuses_is_a_fault_of_the_file():
+    with pytest.raises(InvalidFileError, match=r"rsi\(timeperiod=1\)"):
+        run(corpus_of(A=[1, 2, 3]), entry="rsi(1) > 1")

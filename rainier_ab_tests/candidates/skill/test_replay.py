@@ -9,7 +9,7 @@ from rainier_ab.candidates.skill.decisions import Decision
 from rainier_ab.candidates.skill.reflection import TrackRecord
 from rainier_ab.candidates.skill.settings import Reflection
 from rainier_ab.candidates.skill.type import SkillType
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import StoreError
 from rainier_ab.market.bars import Bars
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.window import Window
@@ -47,7 +47,7 @@ def test_picks_settle_on_their_own_theses_with_no_call(workspace, server):
     replay, span = replay_of(workspace, skill)
     picks, expected = replay.picks(span), replay.outcomes(span).trades
     assert (picks[span.first :] >= 0).all()
-    with pytest.raises(RainierError, match="its thesis is not in"):
+    with pytest.raises(StoreError, match="data/theses"):
         replay.settle(span, picks + 1)
 
     revise_evidence(workspace, 20.0)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from rainier_ab.candidates.skill import retrieval
-from rainier_ab.candidates.skill.retrieval import Library
+from rainier_ab.candidates.skill.retrieval import DocumentIndex
 from rainier_ab.candidates.skill.settings import Retrieval
 from rainier_ab.llm.call_log import estimate_tokens
 from rainier_ab.market.tables import DOCUMENTS
@@ -18,7 +18,9 @@ def retrieve(tmp_path):
     def texts(documents, **settings):
         table = pa.Table.from_pylist(documents, DOCUMENTS.schema).sort_by("date")
         chosen = Retrieval(**{"embedding_model": None, "query": "guidance"} | settings)
-        return [each.text for each in Library(table, Store(tmp_path)).retrieve("A", DAY, chosen)]
+        return [
+            each.text for each in DocumentIndex(table, Store(tmp_path)).retrieve("A", DAY, chosen)
+        ]
 
     return texts
 

@@ -1,4 +1,4 @@
-"""What a strategy decides at a close: which positions to leave, and which to order."""
+"""What a strategy decides at a close, from bars up to and including it: exits and new orders."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from rainier_ab.candidates.rules.account import (
     HELD_BACK,
     LEAVING,
     STAYING,
-    Book,
+    Account,
     Records,
     record_type,
 )
@@ -28,7 +28,7 @@ PNL, AGE, FROM_PEAK, DRAWDOWN = range(4)
 ORDER = record_type("priority budget stop trail target room", "symbol")
 
 
-class Dials(NamedTuple):
+class Outputs(NamedTuple):
     """The register that holds each of a strategy's results. A limit that is absent is infinite."""
 
     entry: int
@@ -47,50 +47,55 @@ class Dials(NamedTuple):
 
 
 class Style(NamedTuple):
+    """How a strategy trades: its place in SIZINGS, and a `sign` of 1 for long or -1 for short."""
+
     sizing: int
     sign: float
     is_pair: bool  # The second symbol is sold short against the first, and takes its signals.
 
 
 @step
-def publish_state(book: Book, style: Style, bars: Records, registers: Floats, row: int) -> None:
+def publish_state(
+    account: Account, style: Style, bars: Records, registers: Floats, row: int
+) -> None:
     """Put what the position primitives read in their registers, for this close."""
-    account = book.account[0]
-    drawdown = 100 * (1 - account["equity"] / account["peak"])
+    totals = account.totals[0]
+    drawdown = 100 * (1 - totals["equity"] / totals["peak"])
     for symbol in range(len(bars)):
         registers[DRAWDOWN, row + symbol] = drawdown
-    for at in range(account["held"]):
-        symbol = book.held[at]
-        position = book.positions[symbol]
+    for at in range(totals["held"]):
+        symbol = account.held[at]
+        position = account.positions[symbol]
         close, best = position["sign"] * bars[symbol]["close"], position["best"]
         gain = close - position["sign"] * position["price"]
         registers[PNL, row + symbol] = 100 * gain / position["price"]
         registers[AGE, row + symbol] = position["age"]
         registers[FROM_PEAK, row + symbol] = 100 * (best - close) / abs(best)
-    if style.is_pair and account["held"] == 2:
+    if style.is_pair and totals["held"] == 2:
         registers[PNL, row] = (registers[PNL, row] + registers[PNL, row + 1]) / 2
 
 
 @step
 def signal_exits(
-    book: Book, style: Style, dials: Dials, bars: Records, registers: Floats, row: int
+    account: Account, style: Style, outputs: Outputs, bars: Records, registers: Floats, row: int
 ) -> None:
-    held, exits = book.account[0]["held"], registers[dials.exit][row:]
+    """Mark each position whose exit is signalled at this close, to be closed at its next open."""
+    held, exits = account.totals[0]["held"], registers[outputs.exit][row:]
     for at in range(held):
-        symbol = book.held[at]
+        symbol = account.held[at]
         lead = np.uint32(0) if style.is_pair else symbol
         is_signalled = exits[lead] > 0 and not math.isnan(bars[lead]["open"])
-        position = book.positions[symbol]
+        position = account.positions[symbol]
         if is_signalled or position["exit"] != STAYING or (style.is_pair and held == 1):
-            may_exit = registers[dials.may_exit, row + lead] > 0
+            may_exit = registers[outputs.may_exit, row + lead] > 0
             position["exit"] = LEAVING if may_exit else HELD_BACK
 
 
 @step
 def signal_entries(
-    book: Book,
+    account: Account,
     style: Style,
-    dials: Dials,
+    outputs: Outputs,
     bars: Records,
     registers: Floats,
     row: int,
@@ -98,43 +103,43 @@ def signal_entries(
     breadth: float,
     orders: Records,
 ) -> int:
-    """Fill `orders`, and count them. `change` is the day's return."""
-    symbols = (1 if book.account[0]["held"] == 0 else 0) if style.is_pair else len(bars)
-    entries = registers[dials.entry][row : row + symbols]
+    """Write this close's entries to `orders`, and count them. `change` is the day's return."""
+    symbols = (1 if account.totals[0]["held"] == 0 else 0) if style.is_pair else len(bars)
+    entries = registers[outputs.entry][row : row + symbols]
     count, upcoming = 0, next_true(entries, 0)
     while upcoming < symbols:
         symbol, cell, upcoming = upcoming, row + upcoming, next_true(entries, upcoming + 1)
-        if book.positions[symbol]["shares"] or math.isnan(bars[symbol]["open"]):
+        if account.positions[symbol]["shares"] or math.isnan(bars[symbol]["open"]):
             continue
         order = orders[count]
-        order["symbol"], order["priority"] = symbol, registers[dials.priority, cell]
-        order["stop"] = registers[dials.stop_loss_pct, cell] / 100
-        order["trail"] = registers[dials.trailing_stop_pct, cell] / 100
-        order["target"] = registers[dials.take_profit_pct, cell] / 100
-        order["room"] = registers[dials.max_positions, cell]
-        budget = _budget(book, style, dials, registers, cell, order, breadth)
-        most = registers[dials.max_position_usd, cell]
+        order["symbol"], order["priority"] = symbol, registers[outputs.priority, cell]
+        order["stop"] = registers[outputs.stop_loss_pct, cell] / 100
+        order["trail"] = registers[outputs.trailing_stop_pct, cell] / 100
+        order["target"] = registers[outputs.take_profit_pct, cell] / 100
+        order["room"] = registers[outputs.max_positions, cell]
+        budget = _budget(account, style, outputs, registers, cell, order, breadth)
+        most = registers[outputs.max_position_usd, cell]
         order["budget"] = min(budget, most)
         # Whatever is undefined fails these, so no position is ever opened without its stop.
         is_sound = (order["stop"] > 0) & (order["trail"] > 0) & (order["target"] > 0)
         is_sound &= (budget > 0) & (most > 0) & (order["room"] >= 1)
-        count += is_sound & (-100 * change < registers[dials.max_daily_loss_pct, cell])
+        count += is_sound & (-100 * change < registers[outputs.max_daily_loss_pct, cell])
     return count
 
 
 @step
 def _budget(
-    book: Book,
+    account: Account,
     style: Style,
-    dials: Dials,
+    outputs: Outputs,
     registers: Floats,
     cell: int,
     order: np.void,
     breadth: float,
 ) -> float:
-    account = book.account[0]
-    equity: float = account["equity"]
-    amount: float = registers[dials.amount, cell]
+    totals = account.totals[0]
+    equity: float = totals["equity"]
+    amount: float = registers[outputs.amount, cell]
     slots: float = order["room"] * (1 + style.is_pair) if order["room"] < math.inf else breadth
     if style.sizing == EQUAL_WEIGHT:
         return equity / slots
@@ -144,11 +149,11 @@ def _budget(
         return equity * amount / 100
     if style.sizing == RISK_PCT:
         return equity * amount / 100 / np.float64(min(order["stop"], order["trail"]))
-    cap: float = registers[dials.cap, cell] / 100
+    cap: float = registers[outputs.cap, cell] / 100
     stake = 1 / slots
-    if account["finished"] >= KELLY_TRADES:
+    if totals["finished"] >= KELLY_TRADES:
         # p - q / b, where b is the mean gain over the mean loss.
-        edge = 1 - account["losses"] / account["gains"] if account["gains"] else 0.0
-        stake = max(amount * account["wins"] / account["finished"] * edge, KELLY_FLOOR * cap)
-    scale: float = registers[dials.scale, cell]
+        edge = 1 - totals["losses"] / totals["gains"] if totals["gains"] else 0.0
+        stake = max(amount * totals["wins"] / totals["finished"] * edge, KELLY_FLOOR * cap)
+    scale: float = registers[outputs.scale, cell]
     return equity * min(min(stake, cap) * scale, cap) if cap + amount + scale >= 0 else 0.0

@@ -17,17 +17,16 @@ from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.candidates.screener.ranker import Ranker
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.scoring.baskets import Baskets
-from rainier_ab.search.research.kinds.replayed import ReplayedKind
-from rainier_ab.search.research.kinds.rules import RulesKind
-from rainier_ab.search.research.run import ResearchPlan, run_research
+from rainier_ab.search.plans import ResearchPlan
+from rainier_ab.search.research import context, loop
+from rainier_ab.services.research import run_research
 
 FEW = ["AAPL", "AMD", "AMZN", "BAC", "GE", "JNJ", "JPM", "MSFT", "NVDA", "XOM"]
 PARTS = {
     # Indicators, signals and fills, or rankings and baskets. The optimiser is outside this.
     "engine": [(Simulator, "_simulate"), (Ranker, "screen"), (Baskets, "outcomes")],
     # All that `tune` and `run` would do too.
-    "tuning": [(kind, name) for kind in (ReplayedKind, RulesKind) for name in ("tune", "stress")]
-    + [(Evaluator, "scorecard")],
+    "tuning": [(loop, "tune_walk_forward"), (context, "stress"), (Evaluator, "scorecard")],
 }
 
 

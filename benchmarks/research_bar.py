@@ -13,7 +13,8 @@ import rainier_ab as ab
 from benchmarks.measuring import print_table
 from benchmarks.planted_market import EDGE, closes, workspace_with
 from rainier_ab.progress import announce
-from rainier_ab.search.research.run import ResearchPlan, run_research
+from rainier_ab.search.plans import ResearchPlan
+from rainier_ab.services.research import run_research
 from rainier_ab.theses.golden_metrics import wilson_interval
 
 

@@ -22,15 +22,12 @@ from benchmarks.measuring import MARKET, command, cpu_seconds, print_table
 from rainier_ab.candidates.rules import engine
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulator
-from rainier_ab.candidates.rules.type import Rules
+from rainier_ab.candidates.rules.type import Rules, as_candidate
 from rainier_ab.market.tables import PRICES
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.standard_rewards import sharpe
 from rainier_ab.scoring.windows import Span, Terms
-from rainier_ab.search.strategy_file import StrategyFile, write_strategy
-from rainier_ab.search.study import open_study
-from rainier_ab.search.tune import tune
-from rainier_ab.search.tuning_plan import TuningPlan
+from rainier_ab.search.tune import write_candidate
 
 SIZES = [(4, 365, 1024), (100, 1259, 64)]  # Symbols, bars and parameter sets.
 PARAMS = {
@@ -96,14 +93,13 @@ def engine_row(workspace, strategy, members, vectorbt):
 
 def tune_row(workspace, strategy):
     """From reading the store to writing the registry. Then the whole command, start-up included."""
-    file, walks, seeds = StrategyFile("benchmark", strategy), [], count()
+    path, walks, seeds = workspace.root / "benchmark.yaml", [], count()
+    write_candidate(path, as_candidate(strategy), "A benchmark.")
 
     def whole():
-        study = open_study(workspace, file, all_symbols=True)
-        walks.append(tune(study, TuningPlan(seed=next(seeds))).walk_forward)
+        walks.append(ab.tune(workspace, path, seed=next(seeds)).walk_forward)
 
     seconds, walked = cpu_seconds(whole, 1 if len(strategy.universe) > 10 else 5), walks[-1]
-    write_strategy(path := workspace.root / "benchmark.yaml", strategy, "A benchmark.")
     cost = command(workspace.root, "tune", path)
     return [
         f"{walked.evaluations:,}",

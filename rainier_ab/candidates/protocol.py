@@ -14,21 +14,24 @@ from rainier_ab.digests import digest
 from rainier_ab.documents import StrictModel
 from rainier_ab.errors import (
     NotFoundError,
-    RainierError,
+    PluginError,
     unknown,
 )
-from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import Scope
 from rainier_ab.scoring.rewards import InputType
 from rainier_ab.scoring.windows import Span, Terms
 
 if TYPE_CHECKING:
     from rainier_ab.arrays import Flags, Ints
+    from rainier_ab.candidates.search_space import SearchSpace
+    from rainier_ab.candidates.tunable import TrainingData, Tunable
     from rainier_ab.market.corpus import Corpus
     from rainier_ab.scoring.outcomes import Outcomes
     from rainier_ab.store.tables import Store
 
 Settings = TypeVar("Settings", bound=StrictModel)
+# The lowest and highest value of each setting, by dotted name. Whole ends mean whole steps.
+Ranges = Mapping[str, tuple[float, float]]
 CHAMPION_ID = "champion"
 DEFAULT_TYPE = "screener"
 _SHIPPED = {name: f"rainier_ab.candidates.{name}.type" for name in ("screener", "rules", "skill")}
@@ -54,6 +57,11 @@ class Replay(Protocol):
 
 
 class CandidateType(ABC, Generic[Settings]):
+    """A type of candidate: its settings, how it is replayed, and how a search may change it.
+
+    A subclass sets `name`, `settings_model` and `supplies`, and defines `prepare`.
+    """
+
     name: ClassVar[str]
     settings_model: type[Settings]
     supplies: ClassVar[frozenset[InputType]]
@@ -70,6 +78,7 @@ class CandidateType(ABC, Generic[Settings]):
         """
 
     def settings_of(self, candidate: Candidate) -> Settings:
+        """The candidate's settings, as this type's model."""
         assert isinstance(candidate.settings, self.settings_model)
         return candidate.settings
 
@@ -113,9 +122,32 @@ class CandidateType(ABC, Generic[Settings]):
         """Why the candidate must not run unattended each day, if it must not."""
         return None
 
+    def tunable(self, candidate: Candidate, ranges: Ranges | None, data: TrainingData) -> Tunable:
+        """What the tuner and the stress suite work on. With no `ranges`, those in its settings.
+
+        By default it is scored through its `Replay`, one set of values at a time.
+        """
+        from rainier_ab.candidates.tunable import Tunable
+
+        return Tunable(candidate, ranges or {}, data)
+
+    def stress_scope(self, settings: Settings) -> Scope:
+        """The data that its stress tests read."""
+        return self.scope([settings])
+
+    def search_space(self) -> type[SearchSpace[Settings]] | None:
+        """How research may change it, or None if research cannot."""
+        return None
+
+    def file_content(self, settings: Settings) -> dict[str, Any]:
+        """The settings as a file that a person will edit should state them."""
+        return settings.model_dump(mode="json")
+
 
 @dataclass(frozen=True)
 class Candidate:
+    """Anything that can be scored: settings of some type, under a name."""
+
     id: str
     type: CandidateType[Any]
     settings: StrictModel
@@ -137,25 +169,28 @@ class Candidate:
 
 
 class CostlyReplay(ABC):
+    """A replay whose decisions are paid for, so that they are never made twice."""
+
     @abstractmethod
     def at_prices_of(self, corpus: Corpus) -> Replay:
         """The same decisions, traded on another reading of the same symbols and sessions."""
 
 
-Kind = TypeVar("Kind", bound=type[CandidateType[Any]])
+Subclass = TypeVar("Subclass", bound=type[CandidateType[Any]])
 
 _REGISTERED: dict[str, CandidateType[Any]] = {}
 
 
-def register_candidate_type(kind: Kind) -> Kind:
+def register_candidate_type(subclass: Subclass) -> Subclass:
     """Make a `CandidateType` subclass available as the `type` of champion files."""
-    if _SHIPPED.get(kind.name, kind.__module__) != kind.__module__:
-        raise RainierError(f"candidate type {kind.name!r} is built in. Choose another name.")
-    _REGISTERED[kind.name] = kind()
-    return kind
+    if _SHIPPED.get(subclass.name, subclass.__module__) != subclass.__module__:
+        raise PluginError(f"candidate type {subclass.name!r} is built in. Choose another name.")
+    _REGISTERED[subclass.name] = subclass()
+    return subclass
 
 
 def find_candidate_type(name: str) -> CandidateType[Any]:
+    """The type with this name. One that ships is imported only now."""
     if name in _SHIPPED:
         import_module(_SHIPPED[name])
     if name not in _REGISTERED:
@@ -164,4 +199,5 @@ def find_candidate_type(name: str) -> CandidateType[Any]:
 
 
 def candidate_type_names() -> list[str]:
+    """The names of the types that ship, and of those that plugins have registered."""
     return sorted({*_SHIPPED, *_REGISTERED})

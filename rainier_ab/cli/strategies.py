@@ -1,7 +1,6 @@
-"""Commands that check, backtest and tune a rule strategy."""
+"""Commands that check and backtest a rule strategy, and tune a candidate."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,18 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rainier_ab.cli.app import FirstDay, Format, FormatOption, LastDay, WorkspaceOption, app, opened
-from rainier_ab.cli.output import cell, print_json, print_rows, print_text, say, warn
+from rainier_ab.cli.output import cell, print_result, print_rows, print_text, say
 from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.scoring.windows import Terms
-from rainier_ab.search.tuning_plan import TuningPlan
+from rainier_ab.search.plans import TuningPlan
 
 if TYPE_CHECKING:
     from rainier_ab.search.backtest import Backtest
     from rainier_ab.search.tune import Tuning
-    from rainier_ab.window import Window
 
 FileArgument = Annotated[
-    str, typer.Argument(help="A strategy's path, or its name in experiments/champions/.")
+    str, typer.Argument(help="A file's path, or its name in experiments/champions/.")
 ]
 CostOption = Annotated[float, typer.Option(help="The cost of each side, in basis points.")]
 
@@ -50,19 +48,12 @@ def check(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Say what is wrong or suspect in a rule strategy, without showing how it did."""
-    from rainier_ab.search.strategy_file import read_strategy
+    from rainier_ab.services import strategies
 
-    place = opened(context, workspace)
-    strategy = read_strategy(place, file)
-
-    from rainier_ab.search.study import open_study
-
-    notes = open_study(place, strategy).notes
-    if style is Format.TABLE:
-        lead = f"{strategy.name} is valid, {'but:' if notes else 'and nothing in it is suspect.'}"
-        print_text("\n".join([lead, *notes]))
-    else:
-        print_rows([{"suspicion": note} for note in notes], style)
+    result = strategies.check(opened(context, workspace), file)
+    print_result(
+        result, style, lambda: print_text("\n".join([result.summary(), *result.suspicions]))
+    )
 
 
 @app.command()
@@ -72,53 +63,36 @@ def backtest(
     first: FirstDay = None,
     last: LastDay = None,
     cost_bps: CostOption = Terms.cost_bps,
-    period: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=A..B", help="A stress period of your own.")
+    periods: Annotated[
+        list[str] | None,
+        typer.Option("--period", metavar="NAME=A..B", help="A stress period of your own."),
     ] = None,
     report: Annotated[bool, typer.Option(help="Write reports/backtest-NAME.html.")] = True,
     style: FormatOption = Format.TABLE,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Score a rule strategy as written. Without --to, it stops before the sealed days."""
-    from rainier_ab.search.strategy_file import read_strategy
+    from rainier_ab.services import strategies
 
-    place, periods = opened(context, workspace), dict(map(_period, period or []))
-    strategy = read_strategy(place, file)
-
-    from rainier_ab.search.backtest import backtest as run_backtest
-    from rainier_ab.search.study import open_study
-
-    study = open_study(place, strategy, first, last, cost_bps)
-    result, run = run_backtest(study, periods)
-    if style is Format.JSON:
-        print_json(result)
-    elif style is Format.CSV:
-        print_rows([vars(trade) for trade in result.trades], style)
-    else:
-        _print_backtest(result)
-    warn(result.warnings)
-    if report:
-        from rainier_ab.report.backtest import write_backtest_report
-
-        say(f"Report: {write_backtest_report(study, result, run)}")
+    place, named = opened(context, workspace), dict(map(_period, periods or []))
+    result = strategies.backtest(place, file, first, last, cost_bps, periods=named, report=report)
+    print_result(result, style, lambda: _print_backtest(result))
+    if result.report:
+        say(f"Report: {result.report}")
 
 
-def _period(text: str) -> tuple[str, "Window"]:
+def _period(text: str) -> tuple[str, str]:
     from rainier_ab.window import Window
 
     name, _, days = text.rpartition("=")
     try:
-        return name or days, Window.parse(days)
+        return name or days, str(Window.parse(days))
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--period") from None
 
 
 def _print_backtest(result: "Backtest") -> None:
-    print_text(
-        f"{result.strategy}: {result.window}, {len(result.trades):,} finished trades, "
-        f"{len(result.open_positions)} still held. Holding the universe made "
-        f"{result.buy_and_hold:+.1%}."
-    )
+    print_text(f"{result.summary()} Run {result.run_id}.")
     rewards = {name: value for name, value in result.rewards.items() if name != "trade_count"}
     tables = [[{"reward": name, "value": value} for name, value in rewards.items()]]
     if readings_differ(result.rewards, result.rewards_without_suspects):
@@ -138,6 +112,12 @@ def tune(
     first: FirstDay = None,
     last: LastDay = None,
     cost_bps: CostOption = Terms.cost_bps,
+    ranges: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--range", metavar="KEY=LOW..HIGH", help="A number to tune. Default: the file's ranges."
+        ),
+    ] = None,
     objective: Annotated[
         str, typer.Option(help="The reward to optimise on train.")
     ] = TuningPlan.objective,
@@ -158,44 +138,48 @@ def tune(
     style: FormatOption = Format.TABLE,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Tune a rule strategy by walk-forward, stress the winner, and save it."""
-    from rainier_ab.search.strategy_file import read_strategy
+    """Tune a strategy or screener by walk-forward, stress the winner, and save it."""
+    from rainier_ab.services import strategies
 
-    place = opened(context, workspace)
-    strategy = read_strategy(place, file)
+    tuning = strategies.tune(
+        opened(context, workspace),
+        file,
+        first,
+        last,
+        cost_bps,
+        save,
+        ranges=dict(map(_range, ranges or [])),
+        objective=objective,
+        evaluations=evaluations,
+        train=train,
+        test=test,
+        anchored=anchored,
+        against_hold=against_hold,
+        seed=seed,
+    )
+    print_result(tuning, style, lambda: _print_tuning(tuning))
+    say(f"The settings are in {tuning.file}\n{tuning.summary()}")
 
-    from rainier_ab.search.study import open_study
-    from rainier_ab.search.tune import tune as run_tune
 
-    plan = TuningPlan(objective, evaluations, train, test, anchored, against_hold, seed)
-    study = open_study(place, strategy, first, last, cost_bps, all_symbols=True)
-    tuning = run_tune(study, plan, save)
-    if style is Format.JSON:
-        print_json(tuning)
-    elif style is Format.CSV:
-        print_rows(_fold_rows(tuning, float), style)
-    else:
-        _print_tuning(tuning)
-    warn(tuning.warnings)
-    say(f"The settings are in {tuning.file}\n{tuning.verdicts}")
-
-
-def _fold_rows(tuning: "Tuning", shown: Callable[[float], object]) -> list[dict[str, object]]:
-    rows = [asdict(fold) for fold in tuning.walk_forward.folds]
-    return [
-        {key: value for key, value in row.items() if key != "params"}
-        | {f"params.{name}": shown(value) for name, value in row["params"].items()}
-        for row in rows
-    ]
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    """Ends that are written as whole numbers stay whole, as in a file."""
+    name, _, ends = text.partition("=")
+    try:
+        low, high = (int(it) if it.lstrip("+-").isdigit() else float(it) for it in ends.split(".."))
+    except ValueError:
+        raise typer.BadParameter(
+            f"{text!r} is not a range. Write it as basket_size=3..10.", param_hint="--range"
+        ) from None
+    return name, (low, high)
 
 
 def _print_tuning(tuning: "Tuning") -> None:
     walked, stress = tuning.walk_forward, tuning.stress
     print_text(
         f"{tuning.strategy}: {tuning.window}, {walked.evaluations:,} evaluations of "
-        f"{walked.distinct_settings:,} parameter sets\n"
+        f"{walked.distinct_settings:,} parameter sets, run {tuning.run_id}\n"
     )
-    print_rows(_fold_rows(tuning, "{:g}".format), Format.TABLE)
+    print_rows(tuning.rows("{:g}".format), Format.TABLE)
     unseen = ", ".join(f"{it} {cell(walked.rewards[it])}" for it in ("sharpe", "total_return"))
     if readings_differ(walked.rewards, other := walked.rewards_without_suspects):
         unseen += f" ({cell(other['sharpe'])} and {cell(other['total_return'])} without suspects)"
@@ -204,7 +188,7 @@ def _print_tuning(tuning: "Tuning") -> None:
         f"\nWalk-forward {'passed' if walked.passed else 'FAILED'}: log_wealth "
         f"{walked.log_wealth:.4f}{' against buy-and-hold' * walked.against_hold}. "
         f"{'IN SAMPLE' if walked.in_sample else 'Out of sample'}: "
-        f"{unseen}, {sum(fold.trades for fold in walked.folds):,} trades. Holding the universe "
+        f"{unseen}, {sum(fold.trades for fold in walked.folds):,} trades. Buy-and-hold "
         f"over the same folds made {math.prod(it.held_growth for it in walked.folds) - 1:+.1%}."
         f"\nThe winner, chosen on the latest days: {winner or 'as written'}. Over the whole "
         f"window, which includes those days, its sharpe is {cell(stress.sharpe)}.\n"

@@ -6,7 +6,6 @@ import numpy as np
 import plotly.graph_objects as go
 
 from rainier_ab.candidates.rules.simulator import Simulation
-from rainier_ab.candidates.rules.type import as_candidate
 from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import (
@@ -21,26 +20,27 @@ from rainier_ab.report.plots import (
 from rainier_ab.scoring.outcomes import TradeRecord
 from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.search.backtest import Backtest
-from rainier_ab.search.study import Study
+from rainier_ab.search.solo import SoloExperiment
 
 MOST_CHARTS, MOST_TRADES = 12, 200
 
 
-def write_backtest_report(study: Study, result: Backtest, run: Simulation) -> Path:
+def write_backtest_report(solo: SoloExperiment, result: Backtest, run: Simulation) -> Path:
+    """Write reports/backtest-NAME.html, and give its path."""
     totals = np.bincount(run.trades["symbol"], run.trades["pnl"])
     profits = {run.corpus.symbols[at]: totals[at] for at in np.unique(run.trades["symbol"])}
     charted = sorted(profits, key=lambda symbol: -abs(profits[symbol]))[:MOST_CHARTS]
-    since = tradable_span(as_candidate(study.simulator.strategy), run.outcomes).first
-    other = result.rewards_without_suspects
+    since = tradable_span(solo.candidate, run.outcomes).first
+    workspace, other = solo.evaluator.workspace, result.rewards_without_suspects
     return write_page(
-        study.workspace.root / "reports" / f"backtest-{study.name}.html",
+        workspace.root / "reports" / f"backtest-{solo.name}.html",
         "backtest.html",
         result=result,
         other=other if readings_differ(result.rewards, other) else None,
-        strategy=study.simulator.strategy,
+        strategy=solo.candidate.settings,
         benchmark=run.corpus.benchmark,
-        is_synthetic=study.workspace.settings.synthetic,
-        equity=equity_plot(run.outcomes, [Line(study.name, CHAMPION, run.outcomes.equity)], since),
+        is_synthetic=workspace.settings.synthetic,
+        equity=equity_plot(run.outcomes, [Line(solo.name, CHAMPION, run.outcomes.equity)], since),
         charts=[(it, profits[it], _price_plot(result, run, it)) for it in charted],
         traded=len(profits),
         latest=sorted(result.trades, key=lambda trade: trade.exit_date)[: -MOST_TRADES - 1 : -1],

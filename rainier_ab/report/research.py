@@ -7,6 +7,7 @@ from textwrap import wrap
 
 import plotly.graph_objects as go
 
+from rainier_ab.candidates.search_space import override_between, search_space_of
 from rainier_ab.documents import Document
 from rainier_ab.experiments.champion import parse_champion
 from rainier_ab.experiments.ledger import Ledger
@@ -14,20 +15,18 @@ from rainier_ab.report.page import write_page
 from rainier_ab.report.plots import BENCHMARK, CHALLENGER, CHAMPION, label, styled
 from rainier_ab.search.research import log
 from rainier_ab.search.research.archive import Archive, read_archive
-from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.log import PostMortem, Step, read_records
-from rainier_ab.search.research.proposals import override_between
 from rainier_ab.workspace import Workspace
 
 MOST_ROWS, MOST_IN_TREE = 100, 150
 
 
 def write_research_report(workspace: Workspace, run_id: str) -> Path:
-    """From the store alone. It scores nothing."""
+    """Write reports/research-RUN.html from the store, scoring nothing, and give its path."""
     store = workspace.store
     run, steps = log.find_run(store, run_id), read_records(store, Step, run_id)
     champion = parse_champion(run.champion_file, Document(run_id, run.champion)).candidate
-    archive = read_archive(store, run, kind_of(champion).axes)
+    archive = read_archive(store, run, search_space_of(champion).axes)
     assert archive.best is not None
     best = champion.type.settings_model.model_validate(archive.best.settings)
     causes = log.rejections(steps)
@@ -89,10 +88,10 @@ def _archive_plot(archive: Archive) -> go.Figure:
     (across, columns), (up, rows) = list(archive.axes.items())[:2]
     scores: list[list[float | None]] = [[None] * (len(columns) + 1) for _ in range(len(rows) + 1)]
     texts = [[""] * (len(columns) + 1) for _ in scores]
-    for (x, y, *_), member in sorted(archive.elites.items(), key=lambda item: item[1].merit):
-        if member.score is not None:
-            scores[y][x] = member.score
-            texts[y][x] = f"{member.score:.2f}<br>{label(member.name.rpartition('.')[2])}"
+    for (x, y, *_), entry in sorted(archive.elites.items(), key=lambda item: item[1].merit):
+        if entry.score is not None:
+            scores[y][x] = entry.score
+            texts[y][x] = f"{entry.score:.2f}<br>{label(entry.candidate_id)}"
     heatmap = go.Heatmap(
         x=_bands(columns),
         y=_bands(rows),

@@ -1,25 +1,30 @@
 """A strategy as it is written: its rewards, where they came from, and its trades."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rainier_ab.candidates.rules.checks import held_growth
-from rainier_ab.candidates.rules.simulator import Simulation
-from rainier_ab.candidates.rules.type import as_candidate
+from rainier_ab.candidates.rules.simulator import Simulation, Simulator
+from rainier_ab.candidates.rules.tunable import TunableRules, strategy_warnings
+from rainier_ab.candidates.rules.type import Rules
 from rainier_ab.candidates.warm_up import tradable_span
-from rainier_ab.experiments.ledger import enter_reveal
+from rainier_ab.experiments.champion import Champion
 from rainier_ab.market.calendar import ALWAYS_OPEN
 from rainier_ab.market.corpus import Regime
+from rainier_ab.results import Result
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.outcomes import Outcomes, TradeRecord, benchmark_equity
-from rainier_ab.scoring.scorecard import CutOrders, Rewards
+from rainier_ab.scoring.rewards import registered_rewards
+from rainier_ab.scoring.scorecard import CutOrders, Rewards, Scorecard
 from rainier_ab.scoring.standard_rewards import max_drawdown, sharpe, total_return
-from rainier_ab.scoring.windows import Span, days_of
-from rainier_ab.search.strategy_run import OpenPosition, Readings, all_rewards, open_positions
-from rainier_ab.search.study import BACKTEST, Study, design_of
+from rainier_ab.scoring.windows import Span, Terms, days_of
+from rainier_ab.search.solo import SoloExperiment, place_file
+from rainier_ab.search.strategy_run import OpenPosition, open_positions
 from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
 
 _SHARES = {
     "dot-com bust": "2000-03-24..2002-10-09",
@@ -47,12 +52,10 @@ _COINS = {
 }
 
 
-def stress_periods(never_shuts: bool) -> dict[str, Window]:
-    return {name: Window.parse(days) for name, days in (_COINS if never_shuts else _SHARES).items()}
-
-
 @dataclass(frozen=True)
 class InRegime:
+    """The result on the days that followed a close in one regime."""
+
     regime: str
     days: int
     trades: int
@@ -63,6 +66,8 @@ class InRegime:
 
 @dataclass(frozen=True)
 class InPeriod:
+    """The result over one named period of stress, beside the benchmark's."""
+
     period: str
     window: str
     invested: float  # The mean share of equity.
@@ -83,7 +88,9 @@ class Contribution:
 
 
 @dataclass(frozen=True)
-class Backtest:
+class Backtest(Result):
+    """A rule strategy's rewards and where they came from. Its table is the finished trades."""
+
     strategy: str
     window: str
     corpus_hash: str
@@ -99,38 +106,95 @@ class Backtest:
     warnings: list[str]
     rewards_without_suspects: Rewards
     cut_orders: CutOrders | None
+    scorecard: Scorecard
+    run_id: str = ""
+    report: Path | None = None
+
+    def summary(self) -> str:
+        """Its window and trades, and what buy-and-hold made."""
+        return (
+            f"{self.strategy}: {self.window}, {len(self.trades):,} finished trades, "
+            f"{len(self.open_positions)} still held. Holding the universe made "
+            f"{self.buy_and_hold:+.1%}."
+        )
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each finished trade."""
+        return [dict(vars(trade)) for trade in self.trades]
 
 
-def backtest(
-    study: Study, periods: Mapping[str, Window] | None = None
+def check_strategy(workspace: Workspace, champion: Champion) -> list[str]:
+    """What is suspect in a rule strategy on a backtest's default days. It shows no result."""
+    strategy = Rules().settings_of(champion.candidate)
+    placed = place_file(workspace, champion, Rules().scope([strategy]))
+    simulator = Simulator.of(strategy, placed.corpus, Terms())
+    return placed.notes + strategy_warnings(simulator, placed.span, Path(champion.name).stem)
+
+
+def run_backtest(
+    solo: SoloExperiment, periods: Mapping[str, Window]
 ) -> tuple[Backtest, Simulation]:
-    """Score the study, and enter its days in the ledger. `periods` adds to the named ones."""
-    simulator, span, corpus = study.simulator, study.span, study.corpus
-    run, window, cost_bps = simulator.run(span), days_of(corpus, span), simulator.terms.cost_bps
-    named = {} if study.workspace.settings.synthetic else _named_periods(run)
-    tradable = tradable_span(as_candidate(simulator.strategy), run.outcomes)
-    readings = Readings.of(simulator, run)
+    """Score the strategy and record the run. `periods` adds to the named periods of stress."""
+    result, run = _score(solo, periods)
+    champion = solo.evaluator.experiment.champion.candidate
+    # Each signal that is left out makes another strategy, whose result is shown.
+    terms = {"cost_bps": result.cost_bps, "train": result.window}
+    solo.count_trials(champion, terms, len(result.ablation))
+    findings = _findings(solo, periods, result)
+    recorded = solo.record(champion, result.scorecard, result.warnings, findings)
+    return replace(result, run_id=recorded.run_id, scorecard=recorded.scorecards[0]), run
+
+
+def backtest_again(
+    solo: SoloExperiment, then: Mapping[str, Any]
+) -> tuple[Scorecard, dict[str, Any]]:
+    """The scorecard and the findings, for the findings `then` on a run card."""
+    periods = {name: Window.parse(days) for name, days in then["request"]["periods"]}
+    result, _ = _score(solo, periods)
+    return result.scorecard, _findings(solo, periods, result)
+
+
+def _score(solo: SoloExperiment, periods: Mapping[str, Window]) -> tuple[Backtest, Simulation]:
+    evaluator, rules = solo.evaluator, TunableRules(solo.candidate, None, solo.data)
+    champion, span = evaluator.experiment.champion.candidate, evaluator.span
+    run, card = rules.run(span), evaluator.scorecard(champion, rules.outcomes)
+    named = {} if evaluator.workspace.settings.synthetic else _named_periods(run)
     result = Backtest(
-        strategy=study.name,
-        window=str(window),
-        corpus_hash=corpus.hash,
-        cost_bps=cost_bps,
-        rewards=all_rewards(run.outcomes),
-        buy_and_hold=held_growth(simulator.market, tradable) - 1,
+        strategy=solo.name,
+        window=card.window,
+        corpus_hash=card.corpus_hash,
+        cost_bps=evaluator.experiment.terms.cost_bps,
+        rewards=_in_order(card.rewards),
+        buy_and_hold=rules.held_growth(tradable_span(champion, run.outcomes)) - 1,
         mean_exposure=_invested(run, span.first, span.last),
         regimes=list(_by_regime(run.outcomes)),
-        stress_periods=list(_by_period(run, named | dict(periods or {}))),
-        ablation=list(_ablation(study, run)),
+        stress_periods=list(_by_period(run, named | dict(periods))),
+        ablation=list(_ablation(rules.simulator, run)),
         trades=run.outcomes.trades or (),
         open_positions=open_positions(run),
-        warnings=study.notes + readings.warnings,
-        rewards_without_suspects=all_rewards(readings.other.outcomes),
-        cut_orders=run.cut_orders,
+        warnings=[
+            *solo.notes,
+            *rules.data_warnings(span),
+            *solo.result_warnings(rules, champion, card),
+        ],
+        rewards_without_suspects=_in_order(card.rewards_without_suspects),
+        cut_orders=card.cut_orders,
+        scorecard=card,
     )
-    strategy, terms = simulator.strategy, {"cost_bps": cost_bps, "train": str(window)}
-    design = design_of(strategy, strategy, terms, len(result.ablation))
-    enter_reveal(study.workspace.store, f"backtest-{study.name}", design, BACKTEST, window)
     return result, run
+
+
+def _findings(
+    solo: SoloExperiment, periods: Mapping[str, Window], result: Backtest
+) -> dict[str, Any]:
+    names = ("buy_and_hold", "mean_exposure", "regimes", "stress_periods", "ablation")
+    request = {"periods": [(name, str(days)) for name, days in periods.items()]}
+    return solo.findings(request, **{name: getattr(result, name) for name in names})
+
+
+def _in_order(rewards: Rewards) -> Rewards:
+    """As they were registered, where a scorecard has the deciding ones first."""
+    return {it.name: rewards[it.name] for it in registered_rewards() if it.name in rewards}
 
 
 def _invested(run: Simulation, first: int, last: int) -> float:
@@ -140,7 +204,8 @@ def _invested(run: Simulation, first: int, last: int) -> float:
 def _named_periods(run: Simulation) -> dict[str, Window]:
     """Indicators that were still warming up did not dodge a fall."""
     began = run.corpus.day(run.trades["entered"].min(initial=run.span.last))
-    named = stress_periods(run.corpus.calendar.name == ALWAYS_OPEN)
+    known = _COINS if run.corpus.calendar.name == ALWAYS_OPEN else _SHARES
+    named = {name: Window.parse(days) for name, days in known.items()}
     return {name: days for name, days in named.items() if days.last > began}
 
 
@@ -170,13 +235,13 @@ def _by_period(run: Simulation, periods: Mapping[str, Window]) -> Iterator[InPer
             )
 
 
-def _ablation(study: Study, run: Simulation) -> Iterator[Contribution]:
-    simulator, whole = study.simulator, run.outcomes.equity
+def _ablation(simulator: Simulator, run: Simulation) -> Iterator[Contribution]:
+    whole = run.outcomes.equity
     for term in simulator.logic.terms:
         rest = simulator.with_logic(simulator.logic.without(term))
         if rest.logic.entry == simulator.logic.entry and rest.logic.exit == simulator.logic.exit:
             continue  # It is inside another primitive, which cannot do without it.
-        returns, trades = rest.run_population({}, rest.span_rows([study.span]))
+        returns, trades = rest.run_population({}, rest.span_rows([run.span]))
         without = Equity(returns[0], whole.sessions_a_year)
         added = (_less(reward(whole), reward(without)) for reward in (total_return, sharpe))
         yield Contribution(term.where, term.text, int(trades[0]), *added)

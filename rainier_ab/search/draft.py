@@ -10,9 +10,11 @@ import yaml
 from pydantic import Field
 
 from rainier_ab.candidates.overrides import flat_settings
+from rainier_ab.candidates.rules.search_space import language
+from rainier_ab.candidates.search_space import MAX_TEXT
 from rainier_ab.digests import digest
 from rainier_ab.documents import Document, StrictModel, parse_document
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError, RainierError, RefusedError
 from rainier_ab.experiments.catalog import readable_specs
 from rainier_ab.experiments.champion import (
     DEFAULT_CHAMPION,
@@ -23,12 +25,11 @@ from rainier_ab.experiments.champion import (
 from rainier_ab.experiments.experiment import interpret
 from rainier_ab.experiments.spec import SpecHeader
 from rainier_ab.llm.gateway import Gateway
-from rainier_ab.llm.questions import Fault, Question
+from rainier_ab.llm.questions import Fault, Question, hide_docstring
 from rainier_ab.llm.settings import Limits, Model
 from rainier_ab.market.tables import BOOKS
-from rainier_ab.search.research.kinds.rules import language
+from rainier_ab.results import Result
 from rainier_ab.search.research.limits import breaches
-from rainier_ab.search.research.proposals import MAX_TEXT
 from rainier_ab.store.journal import write_atomically
 from rainier_ab.workspace import Workspace
 
@@ -56,19 +57,30 @@ challengers:
 """
 
 
-class Draft(StrictModel):
+class Draft(StrictModel, json_schema_extra=hide_docstring):
+    """A model's answer: which sort of file it wrote, and the file's text."""
+
     kind: Literal["strategy", "experiment"]
     yaml: Annotated[str, Field(max_length=MAX_TEXT)]
 
 
 @dataclass(frozen=True)
-class Drafted:
+class Drafted(Result):
+    """The new file, which is a `strategy` or an `experiment`. Its JSON is a list of one row."""
+
     kind: str
     path: Path
     text: str
 
+    def _json_value(self) -> object:
+        return [self]
 
-def draft(
+    def rows(self) -> list[dict[str, object]]:
+        """One row."""
+        return [{"kind": self.kind, "path": str(self.path), "text": self.text}]
+
+
+def write_draft(
     workspace: Workspace,
     words: str,
     model: Model,
@@ -77,7 +89,7 @@ def draft(
 ) -> Drafted:
     """Write a new file. The model sets no window, gate, guardrail, cost or status."""
     if not 0 < len(words.strip()) <= MAX_WORDS:
-        raise RainierError(f"Say what you want in 1 to {MAX_WORDS:,} characters.")
+        raise InvalidOptionError(f"Say what you want in 1 to {MAX_WORDS:,} characters.")
     name = name or f"draft-{digest(words, model.name)[:6]}"
     header = {"id": name, "layer": "any"}
     Document("--name", header).parse(SpecHeader)
@@ -87,14 +99,14 @@ def draft(
     }
     ids = {each.id.lower() for _, each in readable_specs(workspace).values()}
     if name.lower() in ids or any(path.exists() for path in paths.values()):
-        raise RainierError(f"The name {name} is taken. Give another with --name.")
+        raise InvalidOptionError(f"The name {name} is taken. Give another with --name.")
     current = load_champion(workspace, champion)
     own = {"id": name, "status": "draft", "champion": current.name, "tuned": True}
 
     def content_of(answer: Draft) -> dict[str, Any]:
         stated = parse_document(answer.yaml.encode(), "yaml").content
         if closed := [key for key in stated if key not in _KEYS[answer.kind]]:
-            raise _RefusedError(Fault("closed", f"Leave out {closed[0]!r:.60}."))
+            raise _FaultyDraftError(Fault("closed", f"Leave out {closed[0]!r:.60}."))
         if answer.kind == "strategy":
             return _strategy(stated, words)
         return _experiment(own | stated, current)
@@ -102,7 +114,7 @@ def draft(
     def check(answer: Draft) -> list[Fault]:
         try:
             content_of(answer)
-        except _RefusedError as refusal:
+        except _FaultyDraftError as refusal:
             return list(refusal.args)
         except RainierError as error:
             return [Fault("invalid", f"{error!s:.400}")]
@@ -114,7 +126,7 @@ def draft(
     question = Question("draft", model, instructions, prompt, Draft, 0.2, check=check)
     answer = Gateway(workspace.store, Limits()).ask(question)
     if answer.output is None:
-        raise RainierError(
+        raise RefusedError(
             f"{model.name} wrote nothing valid in {len(answer.calls)} tries. The last fault: "
             f"{answer.rejections[-1][0].reason} Say it in other words, or use a larger model."
         )
@@ -124,7 +136,7 @@ def draft(
     return Drafted(answer.output.kind, paths[answer.output.kind], text)
 
 
-class _RefusedError(Exception):
+class _FaultyDraftError(Exception):
     """Its arguments are the faults."""
 
 
@@ -133,14 +145,14 @@ def _strategy(stated: dict[str, Any], words: str) -> dict[str, Any]:
     named = set(re.findall(r"[A-Z0-9]+", words.upper()))
     for symbol in sorted(candidate.type.scope([candidate.settings]).symbols):
         if not named.issuperset(re.findall(r"[A-Z0-9]+", symbol)):
-            raise _RefusedError(Fault("symbols", f"The request does not name {symbol:.20}."))
+            raise _FaultyDraftError(Fault("symbols", f"The request does not name {symbol:.20}."))
     return {"type": "rules"} | candidate.settings.model_dump(mode="json", exclude_defaults=True)
 
 
 def _experiment(content: dict[str, Any], champion: Champion) -> dict[str, Any]:
     for challenger in interpret(Document("yaml", content), champion).challengers:
         if faults := breaches(champion.candidate, challenger):
-            raise _RefusedError(*faults)
+            raise _FaultyDraftError(*faults)
     return content
 
 
@@ -152,3 +164,6 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     is_number = isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d{0,8}[1-9])?", value)
     return json.loads(value) if is_number else value
+
+
+draft = write_draft

@@ -1,31 +1,32 @@
-"""The best parameters for each of several spans, by differential evolution in step.
-
-All spans' populations go through the engine together, so the result is the same on any number
-of cores.
-"""
+"""The best values on each of several spans: by differential evolution, or by seeded draws."""
 
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
+from rainier_ab.candidates.protocol import Ranges
 from rainier_ab.candidates.rules.indicator_cache import row_keys
-from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.candidates.search_space import between
+from rainier_ab.candidates.tunable import Tunable
 from rainier_ab.compiled import core_count
 from rainier_ab.extras import require_extra
 from rainier_ab.progress import track
-from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.rewards import Reward
 from rainier_ab.scoring.windows import Span
 
 POPULATION = 64
+# A range of real numbers is searched in at least this many round steps.
+MIN_STEPS = 50
 # A small grid is done with after so many draws for each of its points.
 DRAWS_A_POINT = 3
+# A replay of one setting costs about as much as this many evaluations of a rule strategy.
+EVALUATIONS_A_DRAW = 20
 # One lucky trade has a fine Sharpe ratio, so a set with fewer than these ranks last.
 MIN_TRAIN_TRADES = 5
 GENERATIONS, GENERATIONS_A_PARAMETER = 4, 4
@@ -35,66 +36,138 @@ _WORST = 1e30
 
 
 @dataclass(frozen=True)
-class Found:
-    values: list[dict[str, float]]  # For each span. Where nothing qualified, the strategy's own.
+class Optima:
+    """The best values on each span and their scores, and how much work it took to find them."""
+
+    values: list[dict[str, float]]  # Where nothing qualified, the candidate's own.
     scores: list[float | None]
     evaluations: int  # Those that repeat an earlier one on the same span are looked up.
-    distinct: int  # How many different parameter sets those were.
-    bars_simulated: int  # Parameter sets × symbols × bars, without the repeats.
+    distinct: int  # How many different sets of values those were.
+    bars_simulated: int  # Sets of values × symbols × bars, without the repeats.
 
 
 class Grid:
-    """The values that are searched. Round steps let parameter sets share their indicators."""
+    """The values that are searched. Round steps let sets of values share their indicators."""
 
-    def __init__(self, strategy: Strategy) -> None:
-        self.names = list(strategy.tunable)
-        self.low, self.high = np.array(list(strategy.tunable.values()), float).reshape(-1, 2).T
-        self.step = np.array([strategy.step(name) for name in self.names], float)
+    def __init__(self, ranges: Ranges) -> None:
+        self.low, self.high = np.array(list(ranges.values()), float).reshape(-1, 2).T
+        self.step = np.array([_step(*ends) for ends in ranges.values()], float)
         self.steps = np.ceil((self.high - self.low) / self.step - 1e-9)
 
     def values(self, points: Floats) -> Floats:
-        """[member, parameter], for points that count steps from the lower ends."""
+        """[member, setting], for points that count steps from the lower ends."""
         values: Floats = np.clip(self.low + np.rint(points) * self.step, self.low, self.high)
         return values.round(12) + 0.0  # With no -0.0, whose bytes are not those of 0.0.
 
 
-def search(
-    simulator: Simulator, spans: Sequence[Span], objective: Reward, evaluations: int, seed: int
-) -> Found:
+def _step(low: float, high: float) -> float:
+    """1 between whole ends, and otherwise 1, 2 or 5 times some power of ten."""
+    if isinstance(low, int) and isinstance(high, int):
+        return 1
+    finest = (high - low) / MIN_STEPS
+    unit = 10.0 ** math.floor(math.log10(finest))
+    return max(size * unit for size in (1, 2, 5) if size * unit <= finest * (1 + 1e-9))
+
+
+def require_optimiser(tunable: Tunable) -> None:
+    """Raise `UnavailableError` if tuning it needs the `tune` extra, and that is missing."""
+    if tunable.is_fast:
+        require_extra("fcmaes", "tune")
+
+
+def optimise(
+    tunable: Tunable, spans: Sequence[Span], objective: Reward, evaluations: int, seed: int
+) -> Optima:
     """Spend about `evaluations` on each span, seeing nothing after that span's last close."""
-    strategy, grid = simulator.strategy, Grid(simulator.strategy)
-    own = {name: float(strategy.params[name]) for name in grid.names}
-    if not grid.names:
-        return Found([own] * len(spans), [None] * len(spans), 0, 0, 0)
+    own = tunable.values
+    if not own:
+        return Optima([own] * len(spans), [None] * len(spans), 0, 0, 0)
+    require_optimiser(tunable)
+    search = _evolve if tunable.is_fast else _draw
+    trials = search(tunable, spans, objective, evaluations, seed)
+    span_of, tried, losses = trials.scored()
+    places = [np.where(span_of == at, losses, np.inf).argmin() for at in range(len(spans))]
+    best = [(dict(zip(own, tried[at].tolist(), strict=True)), losses[at]) for at in places]
+    # The draws begin with the candidate's own values, which are no new trial.
+    distinct = len(set(row_keys(tried))) - (not tunable.is_fast)
+    return Optima(
+        values=[values if loss < _WORST else own for values, loss in best],
+        scores=[float(_sign(objective) * loss) if loss < _WORST else None for _, loss in best],
+        evaluations=trials.asked,
+        distinct=distinct,
+        bars_simulated=int(_sessions(tunable, spans)[span_of].sum()) * tunable.symbol_count,
+    )
+
+
+class _Trials:
+    """A trial is a span's number and a set of values. Each is scored once."""
+
+    def __init__(
+        self, tunable: Tunable, spans: Sequence[Span], objective: Reward, asked: int
+    ) -> None:
+        self.asked = asked
+        self._tunable, self._spans, self._objective = tunable, spans, objective
+        self._numbers: dict[bytes, int] = {}
+        self._rows = np.empty((asked, 1 + len(tunable.ranges)))
+        self._losses = np.empty(asked)
+
+    def losses(self, span_of: Ints, values: Floats, pool: Executor | None = None) -> Floats:
+        rows, numbers = np.column_stack([span_of, values]), self._numbers
+        # One pass over the dictionary: a new trial is numbered by its size at that moment.
+        known, next_number = len(numbers), iter(numbers.__len__, None)
+        asked = np.fromiter(map(numbers.setdefault, row_keys(rows), next_number), np.int64)
+        self._rows[asked] = rows
+        if known < len(numbers):
+            span_of, values, losses = self.scored(known)
+            scores = self._tunable.scores(
+                values, self._spans, span_of, self._objective, MIN_TRAIN_TRADES, pool
+            )
+            losses[:] = np.where(np.isfinite(scores), _sign(self._objective) * scores, _WORST)
+        return self._losses[asked]
+
+    def scored(self, first: int = 0) -> tuple[Ints, Floats, Floats]:
+        """The span, the values and the loss of each trial, from the `first` on."""
+        part = slice(first, len(self._numbers))
+        return self._rows[part, 0].astype(np.int64), self._rows[part, 1:], self._losses[part]
+
+
+def _draw(
+    tunable: Tunable, spans: Sequence[Span], objective: Reward, evaluations: int, seed: int
+) -> _Trials:
+    """The candidate's own values, and then random ones. Each is replayed once, for every span."""
+    random, draws = Random(seed), {tunable.candidate.hash: tunable.values}
+    for _ in range(math.ceil(evaluations / EVALUATIONS_A_DRAW)):
+        values = {name: between(*ends, random.random()) for name, ends in tunable.ranges.items()}
+        if tunable.accepts(values):
+            draws.setdefault(tunable.at(values).hash, values)
+    trials = _Trials(tunable, spans, objective, len(draws) * len(spans))
+    for values in track(draws.values(), "Tuning"):
+        trials.losses(np.arange(len(spans)), np.tile([*values.values()], (len(spans), 1)))
+    return trials
+
+
+def _evolve(
+    tunable: Tunable, spans: Sequence[Span], objective: Reward, evaluations: int, seed: int
+) -> _Trials:
+    """All spans' populations advance in step, so the result is the same on any number of cores."""
+    grid, random = Grid(tunable.ranges), np.random.default_rng(seed)
     budget = min(evaluations, DRAWS_A_POINT * math.prod((grid.steps + 1).tolist()))
-    generations, random = math.ceil(budget / POPULATION), np.random.default_rng(seed)
-    life = GENERATIONS + GENERATIONS_A_PARAMETER * len(own)
-    rows = simulator.span_rows(spans)
-    sessions = rows[:, 1] - rows[:, 0] + 1
-    asked = generations * POPULATION * len(spans)
-    abreast = max(1, min(MAX_STARTS, MAX_RETURNS // (POPULATION * len(spans) * sessions.max())))
-    with ThreadPoolExecutor(core_count()) as pool:
-        trials = _Trials(simulator, objective, rows, pool if core_count() > 1 else None, asked)
+    generations, members = math.ceil(budget / POPULATION), POPULATION * len(spans)
+    life = GENERATIONS + GENERATIONS_A_PARAMETER * len(tunable.ranges)
+    abreast = max(1, min(MAX_STARTS, MAX_RETURNS // (members * _sessions(tunable, spans).max())))
+    trials = _Trials(tunable, spans, objective, generations * members)
+    with ThreadPoolExecutor(core_count()) as threads:
+        pool = threads if core_count() > 1 else None
         for age, starts in track(_rounds(generations, life, abreast), "Tuning"):
             if age == 0:
                 optimisers = [_optimiser(grid, random) for _ in range(starts * len(spans))]
             optimisers = optimisers[: starts * len(spans)]
             values = grid.values(np.concatenate([optimiser.ask() for optimiser in optimisers]))
-            owners = np.repeat(np.arange(len(optimisers)) % len(spans), POPULATION)
-            losses = trials.losses(owners, values).reshape(len(optimisers), -1)
+            span_of = np.repeat(np.arange(len(optimisers)) % len(spans), POPULATION)
+            losses = trials.losses(span_of, values, pool).reshape(len(optimisers), -1)
             for optimiser, own_losses in zip(optimisers, losses, strict=True):
                 optimiser.tell(own_losses)
-
-    owners, tried, losses = trials.scored()
-    places = [np.where(owners == at, losses, np.inf).argmin() for at in range(len(spans))]
-    best = [(dict(zip(own, tried[at].tolist(), strict=True)), losses[at]) for at in places]
-    return Found(
-        values=[values if loss < _WORST else own for values, loss in best],
-        scores=[float(_sign(objective) * loss) if loss < _WORST else None for _, loss in best],
-        evaluations=asked,
-        distinct=len(set(row_keys(tried))),
-        bars_simulated=int(sessions[owners].sum()) * len(simulator.market.symbols),
-    )
+    return trials
 
 
 def _rounds(generations: int, life: int, abreast: int) -> list[tuple[int, int]]:
@@ -107,48 +180,7 @@ def _rounds(generations: int, life: int, abreast: int) -> list[tuple[int, int]]:
     return [(age, sum(age < it for it in wave)) for wave in waves for age in range(wave[0])]
 
 
-class _Trials:
-    """A trial is a span's number and a parameter set. Each goes through the engine once."""
-
-    def __init__(
-        self, simulator: Simulator, objective: Reward, spans: Ints, pool: Executor | None, most: int
-    ) -> None:
-        self._simulator, self._objective = simulator, objective
-        self._spans, self._pool = spans, pool
-        self._numbers: dict[bytes, int] = {}
-        self._rows = np.empty((most, 1 + len(simulator.strategy.tunable)))
-        self._losses = np.empty(most)
-
-    def losses(self, owners: Ints, values: Floats) -> Floats:
-        rows, numbers = np.column_stack([owners, values]), self._numbers
-        # One pass over the dictionary: a new trial is numbered by its size at that moment.
-        known, next_number = len(numbers), iter(numbers.__len__, None)
-        asked = np.fromiter(map(numbers.setdefault, row_keys(rows), next_number), np.int64)
-        self._rows[asked] = rows
-        if known < len(numbers):
-            owners, values, losses = self.scored(known)
-            losses[:] = self._simulate(owners, values)
-        return self._losses[asked]
-
-    def scored(self, first: int = 0) -> tuple[Ints, Floats, Floats]:
-        """The span, the values and the loss of each trial, from the `first` on."""
-        part = slice(first, len(self._numbers))
-        return self._rows[part, 0].astype(np.int64), self._rows[part, 1:], self._losses[part]
-
-    def _simulate(self, owners: Ints, values: Floats) -> Floats:
-        simulator, spans = self._simulator, self._spans[owners]
-        named = dict(zip(simulator.strategy.tunable, values.T, strict=True))
-        returns, trades = simulator.run_population(named, spans, self._pool)
-        lengths = np.where(trades >= MIN_TRAIN_TRADES, spans[:, 1] - spans[:, 0], 0)
-        year, ranked = simulator.market.corpus.calendar.sessions_a_year, np.flatnonzero(lengths)
-        equities = Equity.each(returns[ranked], lengths[ranked], year)
-        scores = np.full(len(owners), np.nan)
-        scores[ranked] = list(map(self._objective.function, equities))
-        return np.where(np.isfinite(scores), _sign(self._objective) * scores, _WORST)
-
-
 def _optimiser(grid: Grid, random: np.random.Generator) -> Any:
-    require_extra("fcmaes", "tune")
     from fcmaes.decpp import DE_C
     from scipy.optimize import Bounds
 
@@ -160,3 +192,9 @@ def _optimiser(grid: Grid, random: np.random.Generator) -> Any:
 
 def _sign(objective: Reward) -> int:
     return -1 if objective.direction == "higher" else 1
+
+
+def _sessions(tunable: Tunable, spans: Sequence[Span]) -> Ints:
+    """How many sessions of each span have prices."""
+    last = tunable.data.corpus.last_priced
+    return np.array([max(0, min(span.last, last) - span.first) + 1 for span in spans])

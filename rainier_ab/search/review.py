@@ -8,26 +8,25 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from rainier_ab.candidates.search_space import override_between
 from rainier_ab.documents import StrictModel
 from rainier_ab.experiments.catalog import load_experiment
-from rainier_ab.experiments.champion import read_subject
+from rainier_ab.experiments.champion import Champion
 from rainier_ab.experiments.run import run_experiment
 from rainier_ab.llm.gateway import Gateway
-from rainier_ab.llm.questions import Fault, Question
+from rainier_ab.llm.questions import Fault, Question, hide_docstring
 from rainier_ab.llm.settings import Limits, Model
+from rainier_ab.results import Result
 from rainier_ab.scoring.windows import Terms
-from rainier_ab.search.research.context import SearchContext, pin_setting
+from rainier_ab.search.research.context import SearchContext, pin_data
 from rainier_ab.search.research.figures import Figures, card_figures, log_faults, verified
-from rainier_ab.search.research.kinds import kind_of
 from rainier_ab.search.research.log import (
     PostMortem,
-    Run,
     Step,
     append_records,
     read_records,
     rejections,
 )
-from rainier_ab.search.research.proposals import override_between
 from rainier_ab.search.research.proposers import open_to_change
 from rainier_ab.workspace import Workspace
 
@@ -44,48 +43,57 @@ You write the post-mortem of a search for a better trading candidate, on its tra
 what_worked, what_failed, what_next."""
 
 
-class Critique(StrictModel):
+class Critique(StrictModel, json_schema_extra=hide_docstring):
+    """A model's answer on how a candidate's results may mislead."""
+
     look_ahead: Words
     survivorship: Words
     overfitting: Words
     worst_case: Words
 
 
-class Lessons(StrictModel):
+class Lessons(StrictModel, json_schema_extra=hide_docstring):
+    """A model's answer on a finished search or experiment."""
+
     what_worked: Words
     what_failed: Words
     what_next: Words
 
 
 @dataclass(frozen=True)
-class Review:
-    """`checks` and `figures` are the program's. `notes` are the model's, less the `dropped`."""
+class Review(Result):
+    """The program's `checks` and `figures`, and the model's `notes` less those `dropped`."""
 
     checks: list[str]
     figures: Figures
     notes: dict[str, str]
     dropped: list[Fault]
+    report: Path | None = None
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each check, and one for each of the model's notes."""
+        texts = [("check", "", check) for check in self.checks]
+        texts += [("model", topic, text) for topic, text in self.notes.items()]
+        return [{"source": source, "topic": topic, "text": text} for source, topic, text in texts]
 
 
-def critique(workspace: Workspace, file: str | Path, model: Model | None = None) -> Review:
-    """Of a champion file of any type. With no model, it gives the mechanical checks alone."""
-    champion = read_subject(workspace, file)
+def review_candidate(workspace: Workspace, champion: Champion, model: Model | None) -> Review:
+    """The file's warnings and stress flags on train, with the model's critique if there is one."""
     candidate = replace(champion.candidate, id="subject")
-    context = SearchContext(
-        workspace, "critique", champion, pin_setting(workspace, candidate, Terms.cost_bps)
-    )
-    kind, card = kind_of(candidate)(context), context.reveal(candidate)
-    flags = kind.stress(candidate.settings, kind.ranges(candidate.settings, {}), 0)
+    pinned = pin_data(workspace, candidate, Terms.cost_bps)
+    context = SearchContext(workspace, "critique", champion, pinned)
+    card, flags = context.reveal(candidate), context.stress(candidate.settings, None, 0).flags
     checks = context.warnings(candidate, card) + [f"Stress: {it}" for it in flags]
     review = Review(checks, card_figures(card), {}, [])
-    case = {"type": candidate.type.name, "settings": open_to_change(kind, candidate)}
-    return _ask(workspace, model, _CRITIQUE, Critique, case, review) if model else review
+    if model is None:
+        return review
+    shown = open_to_change(context.space, candidate) if candidate.type.search_space() else {}
+    case = {"type": candidate.type.name, "settings": shown}
+    return _ask(workspace, model, _CRITIQUE, Critique, case, review)
 
 
-def post_mortem(workspace: Workspace, run: str, model: Model) -> Review:
-    """Of a research run, where it is stored and goes in the report, or of an experiment's run."""
-    if not read_records(workspace.store, Run, run):
-        return _of_experiment(workspace, run, model)
+def review_research(workspace: Workspace, run: str, model: Model) -> Review:
+    """The model's post-mortem of a research run. It is stored, and goes in the run's report."""
     steps = read_records(workspace.store, Step, run)
     kept = [step for step in steps[1:] if step.outcome == "kept"][-MOST_SHOWN:]
     failed = [step for step in steps if step.verdict and step.change][-MOST_SHOWN:]
@@ -109,7 +117,8 @@ def post_mortem(workspace: Workspace, run: str, model: Model) -> Review:
     return review
 
 
-def _of_experiment(workspace: Workspace, spec: str, model: Model) -> Review:
+def review_experiment(workspace: Workspace, spec: str, model: Model) -> Review:
+    """The model's post-mortem of an experiment, which is run on train for it."""
     experiment = load_experiment(workspace, spec)
     result = run_experiment(workspace, experiment)
     champion, *others = result.scorecards

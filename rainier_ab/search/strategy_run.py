@@ -30,11 +30,13 @@ class OpenPosition:
 
 
 def all_rewards(outcomes: Outcomes) -> Rewards:
+    """Every registered reward of daily returns or of trades."""
     usable = [reward for reward in registered_rewards() if reward.input_type != "basket"]
     return {reward.name: reward(outcomes) for reward in usable}
 
 
 def open_positions(run: Simulation) -> list[OpenPosition]:
+    """The positions that the run still holds at its last close."""
     corpus = run.corpus
     return [
         OpenPosition(
@@ -48,7 +50,7 @@ def open_positions(run: Simulation) -> list[OpenPosition]:
 
 
 def if_set(level: float) -> float | None:
-    """To the engine, a level that is absent is infinite."""
+    """The level, or None if there is none. To the engine, an absent level is infinite."""
     return float(level) if math.isfinite(level) else None
 
 

@@ -1,4 +1,4 @@
-from rainier_ab.search.research.run import run_research
+from rainier_ab.services.research import run_research
 from rainier_ab_tests.llm.stand_in import StandIn, in_turn
 from rainier_ab_tests.search.proposing import DIP, plan, planted, proposal, served
 

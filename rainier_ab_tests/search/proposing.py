@@ -1,7 +1,7 @@
 """A stand-in's answers as a proposer and a jury, and the market that it proposes on."""
 
 from benchmarks.planted_market import EDGE, TREND, closes, workspace_with
-from rainier_ab.search.research.run import ResearchPlan
+from rainier_ab.search.plans import ResearchPlan
 
 DIP = {"entry.when": "roc(3) < -fall", "exit.when": "position_age_bars() >= 6"}
 

@@ -2,6 +2,14 @@ import numpy as np
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.errors import (
+    InvalidFileError,
+    InvalidOptionError,
+    MissingDataError,
+    NotFoundError,
+    SealedDaysError,
+)
+from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab_tests.search.markets import days_of, save_strategy, store_closes, waves
 from rainier_ab_tests.support import write_spec
@@ -33,7 +41,9 @@ def test_it_stops_before_the_last_63_sessions_and_depends_on_none_of_them(cli, m
     }
     store_closes(market, 437, **waves(63, seed=9))
     assert backtest(cli, market) == before
-    assert [str(entry.window) for entry in Ledger(market.store).of("reveal")] == [before["window"]]
+    assert {str(entry.window) for entry in Ledger(market.store).of("reveal")} == {before["window"]}
+    # Itself, and itself without each of its two signals. The second backtest added nothing.
+    assert Ledger(market.store).trial_count() == 3
 
 
 def test_it_stops_before_a_sealed_holdout_and_going_further_spends_it(cli, market):
@@ -41,10 +51,20 @@ def test_it_stops_before_a_sealed_holdout_and_going_further_spends_it(cli, marke
     window = {"train": f"{days[0]}..{days[299]}", "holdout": f"{days[300]}..{days[399]}"}
     spec = rules_spec(market, status="active", window=window)
     assert backtest(cli, market)["window"].endswith(str(days[299]))
-    assert "give --to" in cli(market, "backtest", "wave", "--from", days[310]).err
+    with pytest.raises(SealedDaysError, match="trial"):
+        ab.backtest(market, "wave", first=days[310])
+    assert list(sealed_holdouts(market)) == [spec]
     assert "the holdout of trial" in backtest(cli, market, "--to", days[420])["warnings"][0]
-    judged = cli(market, "judge", spec)
-    assert "already revealed" in judged.out + judged.err
+    assert not sealed_holdouts(market)
+    assert ab.judge(market, spec).verdicts[0].verdict != "promote"
+    assert not Ledger(market.store).of("look")
+
+
+def test_a_strategy_that_cannot_run_spends_no_sealed_day(market):
+    name = save_strategy(market, "broken", exit={"when": "earnings_blackout()"})
+    with pytest.raises(ab.RainierError):
+        ab.backtest(market, name, last="2030-01-01")
+    assert not Ledger(market.store).entries
 
 
 def test_slices_and_ablation_match_separate_runs(cli, market):
@@ -66,16 +86,19 @@ def test_slices_and_ablation_match_separate_runs(cli, market):
 
 def test_mistakes_get_one_clear_message(cli, market):
     save_strategy(market, "typo", universe=["A", "SPYY"])
-    for arguments, message in [
-        (["typo"], "Did you mean SPY?"),
-        (["champion"], "not a rule strategy"),
-        (["wvae"], "wave.yaml"),
-        (["wave", "--from", "2030-01-01"], "The data covers"),
-        (["wave", "--cost-bps", "-1"], "not from 0"),
+    for file, options, kind, named in [
+        ("typo", {}, MissingDataError, "SPY[?]"),
+        ("champion", {}, InvalidFileError, "rules"),
+        ("wvae", {}, NotFoundError, "wave.yaml"),
+        ("wave", {"first": "2030-01-01"}, MissingDataError, "2030-01-01"),
+        ("wave", {"cost_bps": -1}, InvalidOptionError, "-1"),
+        ("wave", {"periods": {"crash": "March"}}, InvalidOptionError, "crash"),
+        ("wave", {"reprot": True}, InvalidOptionError, "'report'"),
     ]:
-        printed = cli(market, "backtest", *arguments)
-        assert (printed.status, printed.out) == (1, "")
-        assert message in printed.err
+        with pytest.raises(kind, match=named):
+            ab.backtest(market, file, **options)
+    printed = cli(market, "backtest", "typo")
+    assert (printed.status, printed.out) == (1, "")
 
 
 def test_coins_trade_every_day_whatever_their_tickers_and_the_workspace(cli, empty):

@@ -8,16 +8,20 @@ from scipy.optimize import Bounds
 
 import rainier_ab as ab
 from rainier_ab.candidates.rules import engine
-from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.candidates.rules.tunable import resampled_markets, stationary_draw
+from rainier_ab.candidates.rules.type import Rules, as_candidate
+from rainier_ab.candidates.tunable import TrainingData
+from rainier_ab.errors import InvalidOptionError, MissingDataError, RefusedError
+from rainier_ab.experiments.champion import read_subject
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.search import optimiser as searching
+from rainier_ab.search.plans import TuningPlan
+from rainier_ab.search.solo import SoloExperiment
 from rainier_ab.search.strategy_file import read_strategy
-from rainier_ab.search.stress import resampled_markets, stationary_draw, stress
-from rainier_ab.search.study import open_study
-from rainier_ab.search.tuning_plan import TuningPlan
+from rainier_ab.search.stress import stress
 from rainier_ab.search.walk_forward import log_wealth, tune_walk_forward
 from rainier_ab_tests.candidates.rules.charts import corpus_of, strategy
 from rainier_ab_tests.search.markets import days_of, save_strategy, store_closes, waves
@@ -25,11 +29,11 @@ from rainier_ab_tests.search.markets import days_of, save_strategy, store_closes
 FOLLOW = {"entry": "close > sma(n)", "exit": "close < sma(n)", "universe": list("ABCD")}
 
 
-def simulator_of(closes, cost_bps=5, calendar="XNYS", **settings):
-    corpus = corpus_of(calendar, **closes)
-    return Simulator.of(strategy(**settings), corpus, Terms(cost_bps=cost_bps)), Span(
-        0, corpus.last
-    )
+def rules_on(closes, cost_bps=5, calendar="XNYS", **settings):
+    corpus, terms = corpus_of(calendar, **closes), Terms(cost_bps=cost_bps)
+    span, replay_of = Span(0, corpus.last), Rules().prepare(corpus, terms, None)
+    data = TrainingData(corpus, span, terms, None, lambda it: replay_of(it.settings))
+    return Rules().tunable(as_candidate(strategy(**settings)), None, data), span
 
 
 def tunable(value=30, low=2, high=60):
@@ -43,17 +47,15 @@ def test_log_wealth():
 @pytest.mark.parametrize(("objective", "best"), [("sharpe", max), ("max_drawdown", min)])
 def test_the_search_finds_the_best_of_a_grid_that_it_cannot_cover(objective, best):
     params = tunable() | {"stop": {"value": 3, "range": [0.5, 5.0]}}
-    simulator, span = simulator_of(
-        waves(200), params=params, risk={"stop_loss_pct": "stop"}, **FOLLOW
-    )
+    rules, span = rules_on(waves(200), params=params, risk={"stop_loss_pct": "stop"}, **FOLLOW)
     reward = find_reward(objective)
-    found = searching.search(simulator, [span], reward, 1280, seed=1)
+    found = searching.optimise(rules, [span], reward, 1280, seed=1)
     scores = [
-        reward(simulator.run(span, {"n": n, "stop": stop}).outcomes)
+        reward(rules.simulator.run(span, {"n": n, "stop": stop}).outcomes)
         for n in range(2, 61)
         for stop in np.arange(0.5, 5.1, 0.25)
     ]
-    assert found.scores[0] == reward(simulator.run(span, found.values[0]).outcomes)
+    assert found.scores[0] == reward(rules.simulator.run(span, found.values[0]).outcomes)
     assert np.mean([best(it, found.scores[0]) != found.scores[0] for it in scores]) < 0.01
     assert found.distinct < found.evaluations == 1280
 
@@ -64,8 +66,7 @@ def test_a_fold_is_chosen_without_its_test_days_on_any_number_of_cores(monkeypat
         symbol: closes[symbol][:252] + later[252:] for symbol, later in waves(500, seed=5).items()
     }
     first, changed = (
-        tune_walk_forward(*simulator_of(it, params=tunable(), **FOLLOW), plan)
-        for it in (closes, other)
+        tune_walk_forward(*rules_on(it, params=tunable(), **FOLLOW), plan) for it in (closes, other)
     )
     assert (first.folds[0].params, first.folds[0].train_score) == (
         changed.folds[0].params,
@@ -74,12 +75,12 @@ def test_a_fold_is_chosen_without_its_test_days_on_any_number_of_cores(monkeypat
     assert first.folds[0].growth != changed.folds[0].growth
     assert first.passed
     monkeypatch.setattr(searching, "core_count", lambda: 1)
-    assert tune_walk_forward(*simulator_of(closes, params=tunable(), **FOLLOW), plan) == first
+    assert tune_walk_forward(*rules_on(closes, params=tunable(), **FOLLOW), plan) == first
     assert len(engine.simulate.signatures) == 1
 
 
 def test_a_seed_gives_one_result_whatever_the_optimiser_did_before():
-    arguments = *simulator_of(waves(500), params=tunable(), **FOLLOW), TuningPlan(evaluations=64)
+    arguments = *rules_on(waves(500), params=tunable(), **FOLLOW), TuningPlan(evaluations=64)
     first = tune_walk_forward(*arguments)
     for size in (31, 33, 35):
         DE_C(1, Bounds([0.0], [9.0]), size, rg=np.random.default_rng(size), x0=[3.0]).ask()
@@ -97,11 +98,9 @@ def test_folds_roll_or_anchor_and_crypto_is_held_to_buy_and_hold():
     }
     plan = TuningPlan(evaluations=64)
     shares = tune_walk_forward(
-        *simulator_of(rising, params=tunable(), **rules), replace(plan, anchored=True)
+        *rules_on(rising, params=tunable(), **rules), replace(plan, anchored=True)
     )
-    coins = tune_walk_forward(
-        *simulator_of(rising, calendar="24/7", params=tunable(), **rules), plan
-    )
+    coins = tune_walk_forward(*rules_on(rising, calendar="24/7", params=tunable(), **rules), plan)
     assert len({fold.train[:10] for fold in shares.folds}) == 1
     assert len({fold.train[:10] for fold in coins.folds}) == len(coins.folds) == 3
     assert (shares.against_hold, coins.against_hold, coins.passed) == (False, True, False)
@@ -112,7 +111,7 @@ def test_folds_roll_or_anchor_and_crypto_is_held_to_buy_and_hold():
 
 def test_few_trades_are_unrepresentative():
     rising = {"A": [100 * 1.001**at for at in range(450)]}
-    walked = tune_walk_forward(*simulator_of(rising), TuningPlan())
+    walked = tune_walk_forward(*rules_on(rising), TuningPlan())
     assert walked.log_wealth > 0
     assert not walked.representative
     assert not walked.passed
@@ -151,14 +150,14 @@ BOUNCE_BUT_SPIKY = BOUNCE | {"entry": "close > lag(close, n)", "params": tunable
     ],
 )
 def test_stress_flags(closes, settings, flag):
-    result = stress(*simulator_of(closes, **settings))
+    result = stress(*rules_on(closes, **settings))
     assert result.passed == (flag is None)
     assert flag is None or any(flag in each for each in result.flags)
 
 
 def test_a_rule_fitted_to_one_path_collapses_on_others():
     closes = {"A": [100, *(99 * 1.002 ** min(at, 300 - 2 * at) for at in range(400))]}
-    fitted = simulator_of(closes, entry="close == 100", exit="position_age_bars() > 95")
+    fitted = rules_on(closes, entry="close == 100", exit="position_age_bars() > 95")
     assert stress(*fitted).flags == ["Collapse under bootstrap paths."]
 
 
@@ -167,7 +166,7 @@ def test_paths_repeat_whole_days_of_all_symbols_in_runs():
     assert np.mean(np.diff(stationary_draw(100_000, random)) != 1) == pytest.approx(
         1 / 20, rel=0.05
     )
-    simulator, _ = simulator_of(waves(300), params=tunable(), **FOLLOW)
+    simulator = rules_on(waves(300), params=tunable(), **FOLLOW)[0].simulator
     real = simulator.market
     (path,) = resampled_markets(real, simulator.strategy, Span(50, 299), 1, random)
     moves, drawn = (np.diff(np.log(it.tape["close"]), axis=0) for it in (real, path))
@@ -185,25 +184,53 @@ def test_tune_records_its_evaluations_and_sees_no_sealed_day(cli, empty):
     assert cli(empty, *arguments).json == tuned
     (row,), walked = find_rows(empty.store, kind="tune"), tuned["walk_forward"]
     assert row["detail"]["evaluations"] == walked["evaluations"] == 4 * 192
-    assert Ledger(empty.store).trial_count() >= row["n_trials"] == walked["distinct_settings"] > 50
+    # The file as written and its winner count too. Tuning it again added nothing.
+    assert Ledger(empty.store).trial_count() == row["n_trials"] == walked["distinct_settings"] + 2
+    assert walked["distinct_settings"] > 50
     winner = read_strategy(empty, "reports/wave-tuned.yaml").strategy
     assert (winner.params, winner.ranges) == (tuned["params"], {"n": (2, 60)})
-    assert len(ab.show(empty, "registry")) == 1
-    assert "too few" in cli(empty, "tune", "wave", "--to", days_of(empty)[30]).err
-    assert "daily returns" in cli(empty, "tune", "wave", "--objective", "win_rate").err
-    assert open_study(empty, read_strategy(empty, "wave")).corpus.last == 496
+    recorded = [(it["kind"], it["candidate_id"], it["run_id"]) for it in find_rows(empty.store)]
+    assert recorded == [("score", "winner", tuned["run_id"]), ("tune", "wave", tuned["run_id"])]
+    with pytest.raises(MissingDataError):
+        ab.tune(empty, "wave", last=days_of(empty)[30])
+    assert SoloExperiment.open(empty, "tune", read_subject(empty, "wave")).data.corpus.last == 496
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"evaluatoins": 5}, "'evaluations'"),
+        ({"evaluations": 0}, "evaluations"),
+        ({"train": "long"}, "train"),
+        ({"seed": -1}, "seed"),
+        ({"objective": "win_rate"}, "win_rate"),
+        ({"ranges": {"params.m": (2, 9)}}, "'params.n'"),
+        ({"ranges": {"params.n": (9, 2)}}, "params.n"),
+        ({"ranges": {"capital": (1e4, 1e5)}}, "params.NAME"),
+    ],
+)
+def test_a_bad_option_is_named_and_spends_no_day(empty, options, named):
+    store_closes(empty, **waves(560))
+    with pytest.raises(InvalidOptionError, match=named):
+        ab.tune(empty, save_strategy(empty), last="2030-01-01", **options)
+    assert not Ledger(empty.store).entries
+
+
+def test_the_steps_of_a_range_are_whole_or_round():
+    grid = searching.Grid({"whole": (5, 40), "real": (5.0, 40.0), "small": (0.01, 0.05)})
+    assert grid.step.tolist() == pytest.approx([1, 0.5, 0.0005])
 
 
 def test_losers_held_at_the_ends_of_folds_are_not_hidden_by_a_perfect_win_rate():
     rules = {"entry": "roc(3) < 0", "exit": "position_pnl_pct() > 1", "universe": list("ABCD")}
-    walked = tune_walk_forward(*simulator_of(waves(500), **rules), TuningPlan())
+    walked = tune_walk_forward(*rules_on(waves(500), **rules), TuningPlan())
     assert walked.rewards["win_rate"] == 1 > 0 > walked.rewards["total_return"]
     assert any(it.startswith("Open losses") for it in walked.warnings)
 
 
 def test_no_costs_are_not_a_passed_test_of_doubled_costs():
     for cost_bps, runs in [(0, 0), (5, 1)]:
-        doubled = stress(*simulator_of(SOUND, cost_bps, params=tunable(8), **FOLLOW)).tests[0]
+        doubled = stress(*rules_on(SOUND, cost_bps, params=tunable(8), **FOLLOW)).tests[0]
         assert (doubled.test, doubled.runs) == ("doubled costs", runs)
 
 
@@ -212,7 +239,7 @@ def test_a_winner_is_not_out_of_sample_on_the_days_that_chose_it(empty):
     days = days_of(empty)
     tuned = ab.tune(empty, save_strategy(empty), last=days[400], evaluations=64)
     frozen = save_strategy(empty, "frozen", params=tuned.params)
-    with pytest.raises(ab.RainierError, match="3 of 3 test windows are not unseen"):
+    with pytest.raises(RefusedError, match="3 of 3"):
         ab.tune(empty, frozen, last=days[400])
     assert ab.tune(empty, frozen, first=days[401]).walk_forward.folds
 
@@ -222,7 +249,8 @@ def test_tune_overwrites_no_file_of_the_users_and_keeps_numbers_as_numbers(cli, 
     save_strategy(empty, params=tunable(-2, -3, -1), entry={"when": "roc(3) < n"}, exit={})
     champion = empty.champions / "wave.yaml"
     before = champion.read_text()
-    assert "exists already" in cli(empty, "tune", "wave", "--save", champion).err
+    with pytest.raises(RefusedError, match=r"wave\.yaml"):
+        ab.tune(empty, "wave", save=champion)
     assert champion.read_text() == before
     printed = cli(empty, "tune", "wave", "--format", "csv")
     assert {float(row.split(",")[-1]) for row in printed.out.splitlines()[1:]} <= {-3, -2, -1}

@@ -1,14 +1,21 @@
-"""Rule strategies as a kind of candidate."""
+"""Rule strategies as a type of candidate."""
 
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rainier_ab.candidates.expressions.parser import read
 from rainier_ab.candidates.expressions.primitives import BOOK_PRIMITIVES, SERIES_PRIMITIVES
-from rainier_ab.candidates.protocol import Candidate, CandidateType, Replay, register_candidate_type
+from rainier_ab.candidates.protocol import (
+    Candidate,
+    CandidateType,
+    Ranges,
+    Replay,
+    register_candidate_type,
+)
 from rainier_ab.candidates.rules.halts import read_halts
 from rainier_ab.candidates.rules.settings import BLACKOUT_SERIES, Strategy
 from rainier_ab.market.history import Scope
@@ -17,6 +24,8 @@ from rainier_ab.store.tables import Store
 
 if TYPE_CHECKING:
     from rainier_ab.arrays import Flags
+    from rainier_ab.candidates.search_space import SearchSpace
+    from rainier_ab.candidates.tunable import TrainingData, Tunable
     from rainier_ab.market.corpus import Corpus
 
 MOST_CHECKED = 10
@@ -24,6 +33,8 @@ MOST_CHECKED = 10
 
 @register_candidate_type
 class Rules(CandidateType[Strategy]):
+    """A strategy that enters and exits on conditions, within stops and limits."""
+
     name = "rules"
     settings_model = Strategy
     supplies = frozenset({"trades", "equity"})
@@ -31,6 +42,7 @@ class Rules(CandidateType[Strategy]):
     layers: ClassVar = {"logic": ("params", "ranges", "signals", "entry.when", "exit.when")}
 
     def prepare(self, corpus: "Corpus", terms: Terms, store: Store) -> Callable[[Strategy], Replay]:
+        """Strategies with the same universe share their indicators."""
         # Imported here so that checking a spec does not load the compiler.
         from rainier_ab.candidates.rules.replay import RulesReplay
         from rainier_ab.candidates.rules.simulator import Simulator, indicator_cache_for
@@ -79,6 +91,7 @@ class Rules(CandidateType[Strategy]):
         )
 
     def can_work(self, corpus: "Corpus", settings: Strategy) -> "Flags":
+        """The sessions on which its entry rule, size and stops are defined."""
         from rainier_ab.candidates.rules.checks import is_defined
         from rainier_ab.candidates.rules.simulator import Simulator
 
@@ -96,6 +109,7 @@ class Rules(CandidateType[Strategy]):
         return warnings
 
     def warnings(self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]) -> list[str]:
+        """Of the data, and of suspect rules and open losses in the first few strategies."""
         from rainier_ab.candidates.rules.checks import open_losses, suspicions
         from rainier_ab.candidates.rules.simulator import Simulator
 
@@ -111,8 +125,34 @@ class Rules(CandidateType[Strategy]):
         named += [unchecked] * (len(candidates) > MOST_CHECKED)
         return self.data_warnings(corpus, span, candidates) + named
 
+    def tunable(
+        self, candidate: Candidate, ranges: Ranges | None, data: "TrainingData"
+    ) -> "Tunable":
+        """Its parameters, which the engine scores a whole population at a time."""
+        from rainier_ab.candidates.rules.tunable import TunableRules
+
+        return TunableRules(candidate, ranges, data)
+
+    def stress_scope(self, settings: Strategy) -> Scope:
+        """Every stored symbol, since one test trades those outside its universe."""
+        return replace(self.scope([settings]), all_symbols=True)
+
+    def search_space(self) -> "type[SearchSpace[Strategy]]":
+        """Research changes its conditions, stops and target."""
+        from rainier_ab.candidates.rules.search_space import RulesSpace
+
+        return RulesSpace
+
+    def file_content(self, settings: Strategy) -> dict[str, Any]:
+        """Without defaults, and with each range beside its parameter."""
+        stated = settings.model_dump(mode="json", exclude_defaults=True)
+        for name, ends in stated.pop("ranges", {}).items():
+            stated["params"][name] = {"value": stated["params"][name], "range": ends}
+        return stated
+
 
 def as_candidate(strategy: Strategy, name: str = "strategy") -> Candidate:
+    """The strategy as a candidate with this name."""
     return Candidate(name, Rules(), strategy)
 
 

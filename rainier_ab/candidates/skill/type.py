@@ -1,4 +1,4 @@
-"""A language-model skill as a kind of candidate."""
+"""A language-model skill as a type of candidate."""
 
 from collections.abc import Callable, Sequence
 from datetime import date
@@ -15,6 +15,7 @@ from rainier_ab.store.tables import Store
 
 if TYPE_CHECKING:
     from rainier_ab.arrays import Flags
+    from rainier_ab.candidates.search_space import SearchSpace
     from rainier_ab.market.corpus import Corpus
 
 EARNINGS_SERIES = ("earnings_date", "eps_actual", "eps_estimate")
@@ -22,12 +23,15 @@ EARNINGS_SERIES = ("earnings_date", "eps_actual", "eps_estimate")
 
 @register_candidate_type
 class SkillType(CandidateType[Skill]):
+    """A panel of language models that writes a thesis on each of the screener's top names."""
+
     name = "skill"
     settings_model = Skill
     supplies = frozenset({"trades", "equity"})
     layers = LAYERS
 
     def prepare(self, corpus: "Corpus", terms: Terms, store: Store) -> Callable[[Skill], Replay]:
+        """Skills on one corpus share their evidence, and those with equal limits a budget."""
         # Imported here so that checking a spec does not load the compiler.
         from rainier_ab.candidates.skill.evidence import desk_for
         from rainier_ab.candidates.skill.panel import Panel
@@ -39,6 +43,7 @@ class SkillType(CandidateType[Skill]):
         return lambda skill: SkillReplay(Panel(skill, desk, gateway(skill.limits)), terms)
 
     def scope(self, settings: Sequence[Skill]) -> Scope:
+        """The screener's data, with earnings, macro series and any documents."""
         series = set(EARNINGS_SERIES)
         for macro in (skill.macro for skill in settings):
             series.update(macro.market, macro.other_sectors, *macro.by_sector.values())
@@ -49,6 +54,7 @@ class SkillType(CandidateType[Skill]):
         )
 
     def effective(self, settings: Skill) -> Skill:
+        """Without the settings that cannot change a decision."""
         return settings.effective()
 
     def can_work(self, corpus: "Corpus", settings: Skill) -> "Flags":
@@ -56,6 +62,7 @@ class SkillType(CandidateType[Skill]):
         return Screener().can_work(corpus, settings.screener)
 
     def warnings(self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]) -> list[str]:
+        """Of the warm-up, of missing evidence, and of days that a model may remember."""
         from rainier_ab.candidates.skill.coverage import coverage_warnings
 
         settings = list(map(self.settings_of, candidates))
@@ -66,6 +73,7 @@ class SkillType(CandidateType[Skill]):
     def forecast(
         self, corpus: "Corpus", span: Span, settings: Sequence[Skill], store: Store
     ) -> str:
+        """What the questions that have no stored answer will cost."""
         from rainier_ab.candidates.skill.evidence import desk_for
         from rainier_ab.candidates.skill.panel import Panel
         from rainier_ab.candidates.skill.replay import trading_sessions
@@ -80,9 +88,11 @@ class SkillType(CandidateType[Skill]):
         return describe_estimate(requests, gateway.limits)
 
     def hindsight_until(self, settings: Skill) -> date:
+        """The latest knowledge cutoff of its models. One that states none may know any day."""
         return max(model.knowledge_cutoff or date.max for model in settings.models_in_use())
 
     def why_no_shadow(self, settings: Skill) -> str | None:
+        """It needs a daily budget, and a price for each model."""
         if settings.limits.daily_budget_usd is None:
             return "A skill runs unattended only with a daily budget. Set limits.daily_budget_usd."
         for model in settings.models_in_use():
@@ -92,3 +102,9 @@ class SkillType(CandidateType[Skill]):
                     "State its input_price and output_price under `models`."
                 )
         return None
+
+    def search_space(self) -> "type[SearchSpace[Skill]]":
+        """Research rewrites its prompts and examples."""
+        from rainier_ab.candidates.skill.search_space import SkillSpace
+
+        return SkillSpace

@@ -7,12 +7,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from rainier_ab.errors import (
-    NotFoundError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, unknown
 from rainier_ab.experiments.registry import find_rows
-from rainier_ab.search.research.log import ROW_KIND, Run
+from rainier_ab.search.research.log import ROW_KIND, ResearchRun
 from rainier_ab.store.tables import Store
 
 Axes = Mapping[str, tuple[float, ...]]
@@ -22,10 +19,11 @@ START = "s0"
 
 
 @dataclass(frozen=True)
-class Member:
-    """A scored candidate. `name` is RUN.sN, as in the registry."""
+class ArchiveEntry:
+    """A candidate that research has scored, and how it behaves."""
 
-    name: str
+    run_id: str
+    candidate_id: str  # sN, for step N.
     settings: Mapping[str, Any]
     score: float | None
     behaviour: Mapping[str, float]
@@ -34,13 +32,18 @@ class Member:
     returns_hash: str
 
     @property
+    def name(self) -> str:
+        """RUN.sN, by which `--start` and the steps' parents know it."""
+        return f"{self.run_id}.{self.candidate_id}"
+
+    @property
     def merit(self) -> float:
         return -math.inf if self.score is None else self.score
 
     @property
     def is_start(self) -> bool:
         """A start is scored as it is written, and is not stressed."""
-        return self.name.endswith(f".{START}")
+        return self.candidate_id == START
 
     @property
     def detail(self) -> dict[str, Any]:
@@ -51,33 +54,35 @@ class Member:
 
 
 class Archive:
-    """`best` is the last to be kept, so it has passed the stress test. An elite need not have."""
+    """The best entry of each niche, which need not have passed the stress test, as `best` has."""
 
-    def __init__(self, axes: Axes, members: Iterable[Member] = ()) -> None:
+    def __init__(self, axes: Axes, entries: Iterable[ArchiveEntry] = ()) -> None:
         self.axes = axes
-        self.elites: dict[tuple[int, ...], Member] = {}
-        self.best: Member | None = None
+        self.elites: dict[tuple[int, ...], ArchiveEntry] = {}
+        self.best: ArchiveEntry | None = None
         self.structures: set[str] = set()
         self.results: set[str] = set()
-        for member in members:
-            self.add(member)
+        for entry in entries:
+            self.add(entry)
 
-    def add(self, member: Member) -> None:
-        self.structures.add(member.structure)
-        self.results.add(member.returns_hash)
-        if member.outcome == "refused":
+    def add(self, entry: ArchiveEntry) -> None:
+        """Note that it was tried, and keep it if it is the best of its niche."""
+        self.structures.add(entry.structure)
+        self.results.add(entry.returns_hash)
+        if entry.outcome == "refused":
             return
-        niche = tuple(bisect_right(self.axes[axis], member.behaviour[axis]) for axis in self.axes)
-        if niche not in self.elites or member.merit > self.elites[niche].merit:
-            self.elites[niche] = member
-        if member.outcome == "kept" and (self.best is None or member.merit > self.best.merit):
-            self.best = member
+        niche = tuple(bisect_right(self.axes[axis], entry.behaviour[axis]) for axis in self.axes)
+        if niche not in self.elites or entry.merit > self.elites[niche].merit:
+            self.elites[niche] = entry
+        if entry.outcome == "kept" and (self.best is None or entry.merit > self.best.merit):
+            self.best = entry
 
-    def ranked(self, without_best: bool = False) -> list[Member]:
-        members = [it for it in self.elites.values() if not (without_best and it is self.best)]
-        return sorted(members, key=lambda member: -member.merit)
+    def ranked(self, without_best: bool = False) -> list[ArchiveEntry]:
+        """The best entry of each niche, the highest score first."""
+        entries = [it for it in self.elites.values() if not (without_best and it is self.best)]
+        return sorted(entries, key=lambda entry: -entry.merit)
 
-    def draw(self, random: Random, explores: bool) -> Member:
+    def draw(self, random: Random, explores: bool) -> ArchiveEntry:
         """A parent. Better niches are drawn more often, but when exploring all are alike."""
         assert self.best is not None
         ranked = self.ranked(without_best=explores) or [self.best]
@@ -88,7 +93,7 @@ class Archive:
         return random.choices(ranked, [1 / (1 + at) for at in range(len(ranked))])[0]
 
 
-def read_archive(store: Store, run: Run, axes: Axes) -> Archive:
+def read_archive(store: Store, run: ResearchRun, axes: Axes) -> Archive:
     """From the registry: the run's candidates, after what earlier runs on the same terms found."""
     names = ["experiment_id", "candidate_id", "settings", "detail", "revision", *_ALIKE]
     rows = find_rows(store, names, kind=ROW_KIND)
@@ -101,11 +106,11 @@ def read_archive(store: Store, run: Run, axes: Axes) -> Archive:
         and row["candidate_id"] != START
         and all(row[it] == own[0][it] for it in _ALIKE)
     ]
-    return Archive(axes, (_member(row, axes) for row in earlier + own))
+    return Archive(axes, (_entry(row, axes) for row in earlier + own))
 
 
 def earlier_settings(store: Store, name: str, candidate_type: str) -> Mapping[str, Any]:
-    """Of any candidate in the registry, by EXPERIMENT.CANDIDATE or by its settings' hash."""
+    """The settings of any candidate in the registry, by EXPERIMENT.CANDIDATE or by their hash."""
     columns = ["experiment_id", "candidate_id", "settings_hash", "settings"]
     rows = [
         row for row in find_rows(store, columns, candidate_type=candidate_type) if row["settings"]
@@ -119,10 +124,11 @@ def earlier_settings(store: Store, name: str, candidate_type: str) -> Mapping[st
     return settings
 
 
-def _member(row: Mapping[str, Any], axes: Axes) -> Member:
+def _entry(row: Mapping[str, Any], axes: Axes) -> ArchiveEntry:
     detail = {name.removeprefix(_PREFIX): value for name, value in row["detail"].items()}
-    return Member(
-        f"{row['experiment_id']}.{row['candidate_id']}",
+    return ArchiveEntry(
+        row["experiment_id"],
+        row["candidate_id"],
         row["settings"],
         detail["score"],
         {axis: detail[axis] for axis in axes},

@@ -1,4 +1,4 @@
-"""A model's words, less every sentence whose figures the frozen data does not bear out."""
+"""Dropping the sentences of a model's answer that have unverified numbers."""
 
 import re
 from collections.abc import Mapping
@@ -43,7 +43,10 @@ def card_figures(card: Scorecard, prefix: str = "") -> dict[str, float | None]:
 
 
 def verified(text: str, figures: Figures, context: str = "") -> tuple[str, list[Fault]]:
-    """The sentences that hold, and a fault for each other. `context` has the settings' numbers."""
+    """The text without sentences that have an unverified number, and a fault for each of those.
+
+    A number must round from one of `figures`, or be in `context`, which has the settings.
+    """
     kept, faults = [], []
     for sentence in re.split(r"(?<=[.!?])\s+", text.strip()):
         topics = [name for name, words in _TOPICS.items() if re.search(words, sentence.lower())]
@@ -57,7 +60,9 @@ def verified(text: str, figures: Figures, context: str = "") -> tuple[str, list[
             lambda name: "" if (name[1] or name[0]) in context else name[0], sentence
         )
         if not all(is_among(number, known) for number in numbers_in(claims)):
-            faults.append(Fault("figure", f"Dropped, as the data does not bear it out: {sentence}"))
+            faults.append(
+                Fault("figure", f"Dropped, as a number in it is not in the data: {sentence}")
+            )
         else:
             kept.append(sentence)
     return " ".join(kept), faults

@@ -11,12 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from rainier_ab.candidates.overrides import covers, differences, flat_settings, overridden
-from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.candidates.protocol import Candidate, Ranges
+from rainier_ab.candidates.search_space import Proposal, SearchSpace, between, search_space_of
 from rainier_ab.documents import first_fault
 from rainier_ab.llm.questions import Fault
-from rainier_ab.search.research.kinds import kind_of
-from rainier_ab.search.research.kinds.protocol import Kind
-from rainier_ab.search.research.proposals import Proposal, Ranges, between
 
 WIDEST_STOP, LARGEST_SIZE = 1.25, 2.0
 _ROUNDING = 1 + 1e-9
@@ -41,7 +39,7 @@ class Variant:
 
 
 def admit(
-    kind: Kind[Any], parent: Candidate, proposal: Proposal, references: Iterable[Candidate]
+    space: SearchSpace[Any], parent: Candidate, proposal: Proposal, references: Iterable[Candidate]
 ) -> Variant | list[Fault]:
     """The proposal applied to its parent, or else why not.
 
@@ -55,9 +53,9 @@ def admit(
         return [fault for each in references for fault in breaches(each, candidate)]
 
     try:
-        child = replace(parent, settings=kind.edited(parent.settings, proposal))
-        faults = outside(child) + kind.faults(parent.settings, child.settings)
-        ranges, own = kind.ranges(child.settings, proposal.bounds), flat_settings(child.settings)
+        child = replace(parent, settings=space.edited(parent.settings, proposal))
+        faults = outside(child) + space.faults(parent.settings, child.settings)
+        ranges, own = space.ranges(child.settings, proposal.bounds), flat_settings(child.settings)
         for name in filter(proposal.bounds.__contains__, ranges):
             if type(own.get(name)) not in (int, float) or ranges[name][0] >= ranges[name][1]:
                 raise ValueError(f"{name}: a range is for a number, from low to high.")
@@ -89,9 +87,9 @@ def admit(
 
 def breaches(reference: Candidate, proposed: Candidate) -> list[Fault]:
     """Every way in which `proposed` is further from `reference` than a model may take it."""
-    kind, before, after = kind_of(reference), reference.settings, proposed.settings
+    space, before, after = search_space_of(reference), reference.settings, proposed.settings
     faults = closed_settings(reference, differences(before, after))
-    old, new = kind.risks(before), kind.risks(after)
+    old, new = space.risks(before), space.risks(after)
     for name, distance in old.stops.items():
         if new.stops.get(name, math.inf) > WIDEST_STOP * distance * _ROUNDING:
             reason = f"{name} must stay, as a plain number of at most {WIDEST_STOP * distance:g}."
@@ -110,13 +108,14 @@ def breaches(reference: Candidate, proposed: Candidate) -> list[Fault]:
 
 
 def closed_settings(candidate: Candidate, names: Iterable[str]) -> list[Fault]:
-    kind, faults = kind_of(candidate), []
+    """A fault for each of these settings that a proposal may not change."""
+    space, faults = search_space_of(candidate), []
     for name in names:
-        if any(covers(setting, name) for setting in kind.open_settings):
+        if any(covers(setting, name) for setting in space.open_settings):
             continue
         spelled = f"{name.lower()}."
         causes = [cause for cause, words in _CAUSES.items() if any(it in spelled for it in words)]
-        is_guardrail = any(covers(setting, name) for setting in kind.guardrails)
+        is_guardrail = any(covers(setting, name) for setting in space.guardrails)
         cause = "guardrail" if is_guardrail else next(iter(causes), "closed")
         faults.append(Fault(cause, f"{name!r} is not a setting that a proposal may change."))
     return faults

@@ -2,42 +2,41 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeVar
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from rainier_ab.documents import StrictModel
-from rainier_ab.errors import (
-    NotFoundError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, unknown
 from rainier_ab.experiments.spec import Days
 from rainier_ab.llm.call_log import total_cost
 from rainier_ab.llm.questions import Fault
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table, Transaction
+from rainier_ab.store.log import Log, Stamped
+from rainier_ab.store.tables import Store, Transaction
 
-RESEARCH = Table(
-    "research",
-    pa.schema(
-        {
-            "recorded_at": TIMESTAMP,
-            "run_id": pa.string(),
-            "record": pa.string(),  # The name of the class below that `content` is the JSON of.
-            "content": pa.string(),
-        }
-    ),
-    part_rows=2_000,
-)
 ROW_KIND = "research"  # Of its candidates, in the registry.
-Record = TypeVar("Record", bound=BaseModel)
 
 
-class Setting(StrictModel):
-    """Where a piece of research stands. Once it is pinned, later data changes nothing."""
+@dataclass(frozen=True)
+class _Row(Stamped):
+    run_id: str
+    record: str  # The `stored_as` of the class that `content` is the JSON of.
+    content: str
+
+
+RESEARCH = Log("research", _Row)
+
+
+class _Record(BaseModel, frozen=True):
+    stored_as: ClassVar[str]
+
+
+Record = TypeVar("Record", bound=_Record)
+
+
+class PinnedData(StrictModel):
+    """The windows, costs and store revision of a search. Data that comes later changes nothing."""
 
     train: Days
     holdout: Days
@@ -50,7 +49,11 @@ class Setting(StrictModel):
         return {"window": window, "cost_bps": self.cost_bps, "tuned": True}
 
 
-class Run(BaseModel, frozen=True):
+class ResearchRun(_Record, frozen=True):
+    """The champion, options and windows that a run began with."""
+
+    stored_as = "Run"
+
     id: str
     champion_file: str
     champion: dict[str, Any]  # The file's content when the run began.
@@ -58,11 +61,18 @@ class Run(BaseModel, frozen=True):
     model: str | None
     seed: int
     evaluations: int
-    setting: Setting
+    setting: PinnedData
+
+    def row(self) -> dict[str, object]:
+        """Its line in `research-log`."""
+        names = {"id", "champion_file", "model", "start", "seed"}
+        return self.model_dump(include=names) | {"train": str(self.setting.train)}
 
 
-class Step(BaseModel, frozen=True):
+class Step(_Record, frozen=True):
     """Step 0 scores the starting candidate. Scores are Sharpe ratios on train's test folds."""
+
+    stored_as = "Step"
 
     number: int
     author: str  # A model's name, or mutation, crossover or operator.
@@ -85,37 +95,58 @@ class Step(BaseModel, frozen=True):
         is_new = self.verdict not in self.refusals
         return (*self.refusals, self.verdict) if self.verdict and is_new else self.refusals
 
+    def row(self) -> dict[str, object]:
+        """Its line in a table of steps."""
+        return {
+            "step": self.number,
+            "author": self.author,
+            "outcome": self.outcome,
+            "cause": self.verdict and self.verdict.kind,
+            "score": self.score,
+            "change": self.change,
+        }
 
-class CutShort(BaseModel, frozen=True):
+    def fault_rows(self) -> list[dict[str, object]]:
+        """A line for each of its refusals."""
+        about = {"step": self.number, "author": self.author}
+        return [about | {"cause": cause, "reason": reason} for cause, reason in self.faults]
+
+
+class CutShort(_Record, frozen=True):
     """What was paid for a step that a limit stopped."""
+
+    stored_as = "CutShort"
 
     cost_usd: float | None
 
 
-class PostMortem(BaseModel, frozen=True):
+class PostMortem(_Record, frozen=True):
+    """What a model said of a run after so many steps, and what was dropped from that."""
+
+    stored_as = "PostMortem"
+
     model: str
     steps: int
     notes: dict[str, str]
     dropped: tuple[Fault, ...]
 
 
-def append_records(transaction: Transaction, run_id: str, records: Iterable[BaseModel]) -> None:
-    about = {"recorded_at": datetime.now(UTC), "run_id": run_id}
-    rows = [
-        about | {"record": type(it).__name__, "content": it.model_dump_json()} for it in records
-    ]
-    transaction.append(RESEARCH, pa.Table.from_pylist(rows, RESEARCH.schema))
+def append_records(transaction: Transaction, run_id: str, records: Iterable[_Record]) -> None:
+    """Add these to a run's record when the transaction commits."""
+    rows = [_Row(run_id, each.stored_as, each.model_dump_json()) for each in records]
+    RESEARCH.append(transaction, rows)
 
 
-def read_records(store: Store, kind: type[Record], run_id: str | None = None) -> list[Record]:
-    rows = store.read(RESEARCH)
-    rows = rows.filter(pc.equal(rows["record"], kind.__name__))
-    rows = rows if run_id is None else rows.filter(pc.equal(rows["run_id"], run_id))
-    return list(map(kind.model_validate_json, rows["content"].to_pylist()))
+def read_records(store: Store, record: type[Record], run_id: str | None = None) -> list[Record]:
+    """The records of one class, of one run or else of all, oldest first."""
+    equal: dict[str, Any] = {"record": record.stored_as} | (
+        {"run_id": run_id} if run_id is not None else {}
+    )
+    return [record.model_validate_json(row.content) for row in RESEARCH.read(store, **equal)]
 
 
 def run_cost(store: Store, run_id: str) -> float | None:
-    """None where a model's price is unknown."""
+    """What the run has paid for models, or None where a model's price is unknown."""
     paid = [*read_records(store, Step, run_id), *read_records(store, CutShort, run_id)]
     return total_cost(vars(each)["cost_usd"] for each in paid)
 
@@ -125,8 +156,9 @@ def rejections(steps: Sequence[Step]) -> dict[str, int]:
     return dict(Counter(fault.kind for step in steps for fault in step.faults).most_common())
 
 
-def find_run(store: Store, run_id: str) -> Run:
-    runs = {run.id: run for run in read_records(store, Run)}
+def find_run(store: Store, run_id: str) -> ResearchRun:
+    """The run with this id. It raises `NotFoundError` if there is none."""
+    runs = {run.id: run for run in read_records(store, ResearchRun)}
     if run_id not in runs:
         raise NotFoundError(unknown("research run", run_id, runs))
     return runs[run_id]

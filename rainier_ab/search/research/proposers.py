@@ -9,16 +9,16 @@ from typing import Any
 
 from rainier_ab.candidates.overrides import covers, flatten
 from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.candidates.search_space import Proposal, SearchSpace
 from rainier_ab.llm.call_log import Call, estimate_tokens
 from rainier_ab.llm.gateway import Gateway
 from rainier_ab.llm.questions import REPAIRS, Fault, Question
 from rainier_ab.llm.settings import Model
-from rainier_ab.search.research.archive import Archive, Member
+from rainier_ab.search.research.archive import Archive, ArchiveEntry
+from rainier_ab.search.research.context import SearchContext
 from rainier_ab.search.research.figures import log_faults, verified
-from rainier_ab.search.research.kinds.protocol import Kind
 from rainier_ab.search.research.limits import Variant
 from rainier_ab.search.research.log import Step
-from rainier_ab.search.research.proposals import Proposal
 
 SHOWN = 8  # Of each list.
 INSTRUCTIONS = """\
@@ -36,18 +36,21 @@ Examine = Callable[[Proposal], Variant | list[Fault]]
 
 def build_prompt(
     number: int,
-    parent: Member,
+    parent: ArchiveEntry,
     archive: Archive,
     steps: Sequence[Step],
     explores: bool,
-    shown: Callable[[Member], Mapping[str, Any]],
+    shown: Callable[[ArchiveEntry], Mapping[str, Any]],
     budget: int,
 ) -> str:
-    """The lists take turns to add a line. It has no dates, lest a model recall what came next."""
+    """The prompt of step `number`, in about `budget` tokens. Its lists take turns to add a line.
 
-    def line(member: Member) -> str:
-        behaviour = ", ".join(f"{name} {value:.2f}" for name, value in member.behaviour.items())
-        return f"score {_score(member.score)}, {behaviour}: {json.dumps(shown(member))}"
+    It has no dates, lest a model recall what came next.
+    """
+
+    def line(entry: ArchiveEntry) -> str:
+        behaviour = ", ".join(f"{name} {value:.2f}" for name, value in entry.behaviour.items())
+        return f"score {_score(entry.score)}, {behaviour}: {json.dumps(shown(entry))}"
 
     best = archive.best
     assert best is not None
@@ -59,7 +62,7 @@ def build_prompt(
     tries = [it for it in steps[1:] if not (explores and it.outcome == "kept")]
     missed = [step for step in tries if step.outcome == "discarded" and step.score is not None]
     missed.sort(key=lambda step: -(step.score or 0))
-    others = [member for member in archive.ranked(without_best=True) if member is not parent]
+    others = [entry for entry in archive.ranked(without_best=True) if entry is not parent]
     lists = {
         "The best so far": [] if explores or parent is best else [line(best)],
         "The best of each niche": list(map(line, others[:SHOWN])),
@@ -71,8 +74,8 @@ def build_prompt(
     }
     chosen: dict[str, list[str]] = {title: [] for title in lists}
     left = budget - estimate_tokens("\n".join([*head, *(f"\n{title}:" for title in lists)]))
-    for turn in zip_longest(*lists.values()):
-        for title, text in zip(lists, turn, strict=True):
+    for texts in zip_longest(*lists.values()):
+        for title, text in zip(lists, texts, strict=True):
             if text and (size := estimate_tokens(f"- {text}\n")) <= left:
                 chosen[title].append(f"- {text}")
                 left -= size
@@ -90,13 +93,13 @@ def _tried(step: Step) -> str:
 
 
 @dataclass(frozen=True)
-class Turn:
+class ProposalRequest:
     """What a proposer has to go on. `examine` gives a proposal's variant, or its faults."""
 
-    kind: Kind[Any]
+    context: SearchContext
     archive: Archive
     steps: Sequence[Step]
-    parent: Member
+    parent: ArchiveEntry
     settings: Any  # The parent's.
     explores: bool
     random: Random
@@ -104,8 +107,8 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """`variant` is None if every attempt was refused."""
+class ProposalResult:
+    """Who proposed what, and from which parents. `variant` is None if every try was refused."""
 
     author: str
     parents: tuple[str, ...]
@@ -115,34 +118,42 @@ class Offer:
     calls: tuple[Call, ...] = ()
 
 
-def breed(turn: Turn) -> Offer:
-    kind, random, refusals = turn.kind, turn.random, list[Fault]()
+def breed(request: ProposalRequest) -> ProposalResult:
+    """Propose by mutation or crossover, trying again after a refusal as a model may."""
+    space, random, refusals = request.context.space, request.random, list[Fault]()
     for _ in range(1 + REPAIRS):
-        other, parents = turn.archive.draw(random, False), (turn.parent.name,)
-        if not turn.explores and other is not turn.parent and random.random() < CROSSOVER_SHARE:
-            mate = kind.context.candidate(other.settings).settings
-            author, proposal = "crossover", kind.cross(turn.settings, mate, random)
+        other, parents = request.archive.draw(random, False), (request.parent.name,)
+        if (
+            not request.explores
+            and other is not request.parent
+            and random.random() < CROSSOVER_SHARE
+        ):
+            mate = request.context.candidate(other.settings).settings
+            author, proposal = "crossover", space.cross(request.settings, mate, random)
             both: tuple[str, ...] = (*parents, other.name)
         else:
-            author, proposal = "mutation", kind.mutate(turn.settings, random, turn.explores)
+            author, proposal = "mutation", space.mutate(request.settings, random, request.explores)
             both = parents
-        if isinstance(found := turn.examine(proposal), Variant):
-            return Offer(author, both, proposal.reason, found, tuple(refusals))
+        if isinstance(found := request.examine(proposal), Variant):
+            return ProposalResult(author, both, proposal.reason, found, tuple(refusals))
         refusals += found
-    return Offer("mutation", (turn.parent.name,), "", None, tuple(refusals))
+    return ProposalResult("mutation", (request.parent.name,), "", None, tuple(refusals))
 
 
-def consult(turn: Turn, gateway: Gateway, model: Model, prompt_tokens: int) -> Offer:
-    kind, parent = turn.kind, turn.parent
-    instructions = f"{INSTRUCTIONS}\n\n{kind.guide(turn.settings)}"
+def consult(
+    request: ProposalRequest, gateway: Gateway, model: Model, prompt_tokens: int
+) -> ProposalResult:
+    """Ask the model for a proposal, in a prompt of about `prompt_tokens`."""
+    space, parent = request.context.space, request.parent
+    instructions = f"{INSTRUCTIONS}\n\n{space.guide(request.settings)}"
 
-    def shown(member: Member) -> Mapping[str, Any]:
-        return open_to_change(kind, kind.context.candidate(member.settings))
+    def shown(entry: ArchiveEntry) -> Mapping[str, Any]:
+        return open_to_change(space, request.context.candidate(entry.settings))
 
-    check = faults_of(turn.examine)
+    check = faults_of(request.examine)
     budget = prompt_tokens - estimate_tokens(instructions)
-    number, archive = len(turn.steps), turn.archive
-    prompt = build_prompt(number, parent, archive, turn.steps, turn.explores, shown, budget)
+    number, archive = len(request.steps), request.archive
+    prompt = build_prompt(number, parent, archive, request.steps, request.explores, shown, budget)
     answer = gateway.ask(
         Question(
             "propose", model, instructions, prompt, Proposal, TEMPERATURE, ANSWER_TOKENS, check
@@ -150,24 +161,27 @@ def consult(turn: Turn, gateway: Gateway, model: Model, prompt_tokens: int) -> O
     )
     refusals = [fault for faults in answer.rejections for fault in faults]
     if answer.output is None:
-        return Offer(model.name, (parent.name,), "", None, tuple(refusals), answer.calls)
-    variant = turn.examine(answer.output)
+        return ProposalResult(model.name, (parent.name,), "", None, tuple(refusals), answer.calls)
+    variant = request.examine(answer.output)
     assert isinstance(variant, Variant)
     figures = {"sharpe": parent.score, **parent.behaviour}
     context = json.dumps([shown(parent), answer.output.override, answer.output.bounds])
     reason, dropped = verified(answer.output.reason, figures, context.replace(",", " "))
     log_faults(gateway, answer, dropped)
-    return Offer(model.name, (parent.name,), reason, variant, (*refusals, *dropped), answer.calls)
+    return ProposalResult(
+        model.name, (parent.name,), reason, variant, (*refusals, *dropped), answer.calls
+    )
 
 
 def faults_of(examine: Examine) -> Callable[[Proposal], list[Fault]]:
+    """`examine` as a gateway's check, which gives no fault for a proposal that is admitted."""
     return lambda proposal: found if isinstance(found := examine(proposal), list) else []
 
 
-def open_to_change(kind: Kind[Any], candidate: Candidate) -> dict[str, Any]:
+def open_to_change(space: SearchSpace[Any], candidate: Candidate) -> dict[str, Any]:
     """The settings that a model is shown: no symbols, servers or limits."""
     return {
         name: value
         for name, value in flatten(candidate.stated).items()
-        if any(covers(setting, name) for setting in kind.open_settings)
+        if any(covers(setting, name) for setting in space.open_settings)
     }

@@ -1,11 +1,9 @@
 """The whole of `research`: begin or resume a run, step until a limit, and hand over a finalist."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import date
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,29 +12,37 @@ import yaml
 from filelock import FileLock, Timeout
 
 from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.candidates.search_space import override_between, search_space_of
 from rainier_ab.digests import digest
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError, RainierError, RefusedError
 from rainier_ab.experiments.champion import Champion, load_champion, read_subject
 from rainier_ab.experiments.ledger import Ledger, pin_holdout
 from rainier_ab.llm.budget import BudgetSpentError
 from rainier_ab.llm.gateway import Gateway
 from rainier_ab.llm.settings import Model, choose_model
 from rainier_ab.progress import announce, track
-from rainier_ab.scoring.windows import Terms
-from rainier_ab.search.research.archive import Member, earlier_settings
-from rainier_ab.search.research.context import SearchContext, pin_setting
-from rainier_ab.search.research.kinds import kind_of
+from rainier_ab.results import Result
+from rainier_ab.search.plans import ResearchPlan
+from rainier_ab.search.research.archive import ArchiveEntry, earlier_settings
+from rainier_ab.search.research.context import SearchContext, pin_data
 from rainier_ab.search.research.limits import breaches
-from rainier_ab.search.research.log import Run, Step, read_records, rejections, run_cost
-from rainier_ab.search.research.loop import Loop, ModelSpending
-from rainier_ab.search.research.proposals import override_between
-from rainier_ab.search.research.proposers import Offer, Turn, breed, consult
+from rainier_ab.search.research.log import ResearchRun, Step, read_records, rejections, run_cost
+from rainier_ab.search.research.loop import ModelSpending, ResearchLoop
+from rainier_ab.search.research.proposers import ProposalRequest, ProposalResult, breed, consult
+from rainier_ab.search.solo import id_stem
+from rainier_ab.search.strategy_file import require_prices, strategy_in
 from rainier_ab.store.journal import write_atomically
 from rainier_ab.workspace import Workspace
 
 DEFAULT_STEPS = 50
 # Steps are stored together, since the ledger is read whole by every later command.
 SECONDS_A_SAVE = 10.0
+_STOPS = {
+    "steps": "its last step. Give more --steps to go on",
+    "time": "its time limit. Run it again to go on",
+    "cost": "its --budget-usd or --unpriced-tokens. Run it again to go on",
+    "interrupt": "your interrupt. Run it again to go on",
+}
 
 
 @dataclass(frozen=True)
@@ -50,70 +56,10 @@ class Finalist:
     override: dict[str, Any]
 
 
-def write_finalist(context: SearchContext, best: Member) -> Finalist | None:
-    """None if the start is still the best. A spec that exists already is left as it is."""
-    champion, candidate = context.champion.candidate, context.candidate(best.settings)
-    if best.is_start or candidate.hash == champion.hash:
-        return None
-    override = override_between(champion.settings, candidate.settings)
-    experiment_id = best.name.replace(".", "-")
-    store, path = context.workspace.store, context.workspace.experiments / f"{experiment_id}.yaml"
-    if not path.exists():
-        trials = Ledger(store).trial_count()
-        # All that was open to the search, so that its next finalist gets no second look.
-        opened = {name.partition(".")[0] for name in kind_of(champion).open_settings}
-        spec = {
-            "id": experiment_id,
-            "status": "draft",
-            "note": f"The finalist of research, {best.name}, after {trials:,} trials.",
-            "champion": _champion_file(context),
-            "layer": sorted(opened & champion.type.settings_model.model_fields.keys()),
-            "challengers": [{"id": "finalist", "override": override}],
-            "primary": "sharpe",
-        }
-        text = yaml.safe_dump(spec | context.setting.spec_keys, sort_keys=False, allow_unicode=True)
-        with store.transaction() as transaction:
-            # The pin seals its holdout, however much data arrives before it is judged.
-            train, holdout = context.setting.train, context.setting.holdout
-            pin_holdout(transaction, experiment_id, holdout, {"train": str(train)})
-            transaction.write_file(path, text.encode())
-    return Finalist(best.name, experiment_id, path, best.score, override)
-
-
-def _champion_file(context: SearchContext) -> str:
-    """The champion's own file if the workspace has it as it was, and else a copy."""
-    with suppress(RainierError):
-        stored = load_champion(context.workspace, context.champion.name)
-        if stored.candidate.settings == context.champion.candidate.settings:
-            return stored.name
-    path = context.workspace.champions / f"{context.name}.yaml"
-    if not path.exists():
-        write_atomically(path, context.champion.to_yaml())
-    return path.name
-
-
 @dataclass(frozen=True)
-class ResearchPlan:
-    """The first group names the run, so the same again resumes it. The second only stops it."""
+class Research(Result):
+    """A research run so far, and its finalist if it has one. Its table is the steps."""
 
-    model: str | None = None
-    base_url: str | None = None
-    start: str | None = None  # An earlier candidate: EXPERIMENT.CANDIDATE, RUN.sN or its hash.
-    first: date | None = None
-    seed: int = 0
-    evaluations: int = 640  # For each train window of each step.
-    cost_bps: float = Terms.cost_bps
-
-    steps: int | None = None  # In all. By default 50, or no limit where `hours` is given.
-    hours: float | None = None
-    budget_usd: float = 5.0
-    unpriced_tokens: int = 1_000_000
-    prompt_tokens: int = 4_000
-    timeout_seconds: float = 600.0  # For one call of the proposer, which may be a slow local model.
-
-
-@dataclass(frozen=True)
-class Research:
     run_id: str
     train: str
     stopped_by: str
@@ -124,21 +70,34 @@ class Research:
     rejections: dict[str, int]
     steps: list[Step]
     warnings: list[str]
+    report: Path | None = None
+
+    def summary(self) -> str:
+        """How far it went, why it stopped, what it rejected and what that cost."""
+        causes = ", ".join(f"{cause} {count}" for cause, count in self.rejections.items())
+        cost = "unknown" if self.cost_usd is None else f"${self.cost_usd:,.2f}"
+        return (
+            f"{self.run_id}: {len(self.steps) - 1:,} steps on {self.train}, stopped by "
+            f"{_STOPS[self.stopped_by]}.\nRejections: {causes or 'none'}. Cost of models: {cost}."
+        )
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each step."""
+        return [step.row() for step in self.steps]
 
 
-def run_research(
-    workspace: Workspace, file: str | Path, plan: ResearchPlan | None = None
-) -> Research:
-    """Search on train days for a better candidate than that in `file`. It promotes nothing."""
-    plan, champion = plan or ResearchPlan(), read_subject(workspace, file)
+def search(workspace: Workspace, champion: Champion, plan: ResearchPlan) -> Research:
+    """Begin or resume the run that the plan names, and step until one of its limits."""
+    search_space_of(champion.candidate)
     model = chosen_model(plan.model, plan.base_url, champion.candidate)
-    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(champion.name).stem).strip("-_")[:60] or "research"
+    stem = id_stem(champion.name) or "research"
     decisive = [plan.model, plan.start, plan.first, plan.seed, plan.evaluations, plan.cost_bps]
     run_id = f"{stem}-{digest(champion.candidate.settings.model_dump(), decisive)[:6]}"
     with _alone(workspace, run_id):
         run = _run(workspace, run_id, champion, plan)
         context = SearchContext(workspace, run_id, champion, run.setting)
-        loop = Loop(
+        _require_prices(context)
+        loop = ResearchLoop(
             context, run, ModelSpending(workspace.store, plan.budget_usd, plan.unpriced_tokens)
         )
         if loop.steps:
@@ -163,15 +122,57 @@ def run_research(
     )
 
 
+def write_finalist(context: SearchContext, best: ArchiveEntry) -> Finalist | None:
+    """Write the best candidate's draft spec, unless that exists. None if the start is best."""
+    champion, candidate = context.champion.candidate, context.candidate(best.settings)
+    if best.is_start or candidate.hash == champion.hash:
+        return None
+    override = override_between(champion.settings, candidate.settings)
+    experiment_id = best.name.replace(".", "-")
+    store, path = context.workspace.store, context.workspace.experiments / f"{experiment_id}.yaml"
+    if not path.exists():
+        trials = Ledger(store).trial_count()
+        # All that was open to the search, so that its next finalist gets no second look.
+        opened = {name.partition(".")[0] for name in search_space_of(champion).open_settings}
+        spec = {
+            "id": experiment_id,
+            "status": "draft",
+            "note": f"The finalist of research, {best.name}, after {trials:,} trials.",
+            "champion": _champion_file(context),
+            "layer": sorted(opened & champion.type.settings_model.model_fields.keys()),
+            "challengers": [{"id": "finalist", "override": override}],
+            "primary": "sharpe",
+        }
+        text = yaml.safe_dump(spec | context.pinned.spec_keys, sort_keys=False, allow_unicode=True)
+        with store.transaction() as transaction:
+            # The pin seals its holdout, however much data arrives before it is judged.
+            train, holdout = context.pinned.train, context.pinned.holdout
+            pin_holdout(transaction, experiment_id, holdout, {"train": str(train)})
+            transaction.write_file(path, text.encode())
+    return Finalist(best.name, experiment_id, path, best.score, override)
+
+
+def _champion_file(context: SearchContext) -> str:
+    """The champion's own file if the workspace has it as it was, and else a copy."""
+    with suppress(RainierError):
+        stored = load_champion(context.workspace, context.champion.name)
+        if stored.candidate.settings == context.champion.candidate.settings:
+            return stored.name
+    path = context.workspace.champions / f"{context.name}.yaml"
+    if not path.exists():
+        write_atomically(path, context.champion.to_yaml())
+    return path.name
+
+
 def chosen_model(name: str | None, base_url: str | None, subject: Candidate | None) -> Model | None:
-    """A skill's own list of models also gives the price and server of one of the same name."""
+    """The model with this name, if any. A skill's own list may give its price and server."""
     if base_url and not name:
-        raise RainierError("--base-url needs --model: the model's name on that server.")
+        raise InvalidOptionError("--base-url needs --model: the model's name on that server.")
     known = getattr(subject and subject.settings, "models", ())
     return choose_model(name, base_url, known) if name else None
 
 
-def _step_until_stopped(loop: Loop, plan: ResearchPlan, model: Model | None) -> str:
+def _step_until_stopped(loop: ResearchLoop, plan: ResearchPlan, model: Model | None) -> str:
     propose = _consultant(loop, plan, model) if model else breed
     most = DEFAULT_STEPS if plan.steps is None and plan.hours is None else plan.steps
     began = saved = time.monotonic()
@@ -195,31 +196,33 @@ def _step_until_stopped(loop: Loop, plan: ResearchPlan, model: Model | None) -> 
     return "steps"
 
 
-def _consultant(loop: Loop, plan: ResearchPlan, model: Model) -> Callable[[Turn], Offer]:
-    limits = loop.purse.limits.model_copy(update={"timeout_seconds": plan.timeout_seconds})
+def _consultant(
+    loop: ResearchLoop, plan: ResearchPlan, model: Model
+) -> Callable[[ProposalRequest], ProposalResult]:
+    limits = loop.spending.limits.model_copy(update={"timeout_seconds": plan.timeout_seconds})
     gateway = Gateway(loop.context.workspace.store, limits)
 
-    def ask(turn: Turn) -> Offer:
-        # Scoring a skill spends from the same purse.
-        left, budget = loop.purse.limits, gateway.budget
+    def ask(request: ProposalRequest) -> ProposalResult:
+        # Scoring a skill spends from the same budget.
+        left, budget = loop.spending.limits, gateway.budget
         budget.spent_usd = limits.budget_usd - left.budget_usd
         budget.unpriced_tokens = limits.unpriced_tokens - left.unpriced_tokens
-        return consult(turn, gateway, model, plan.prompt_tokens)
+        return consult(request, gateway, model, plan.prompt_tokens)
 
     return ask
 
 
-def _save(loop: Loop) -> None:
+def _save(loop: ResearchLoop) -> None:
     for step in loop.save():
         score = "-" if step.score is None else f"{step.score:.2f}"
         why = f" ({step.verdict.kind})" if step.verdict else ""
         announce(f"Step {step.number}: {score}, {step.outcome}{why}.")
 
 
-def _run(workspace: Workspace, run_id: str, champion: Champion, plan: ResearchPlan) -> Run:
-    for run in read_records(workspace.store, Run, run_id):
+def _run(workspace: Workspace, run_id: str, champion: Champion, plan: ResearchPlan) -> ResearchRun:
+    for run in read_records(workspace.store, ResearchRun, run_id):
         return run
-    return Run(
+    return ResearchRun(
         id=run_id,
         champion_file=champion.name,
         champion=champion.content,
@@ -227,8 +230,15 @@ def _run(workspace: Workspace, run_id: str, champion: Champion, plan: ResearchPl
         model=plan.model,
         seed=plan.seed,
         evaluations=plan.evaluations,
-        setting=pin_setting(workspace, champion.candidate, plan.cost_bps, plan.first),
+        setting=pin_data(workspace, champion.candidate, plan.cost_bps, plan.first),
     )
+
+
+def _require_prices(context: SearchContext) -> None:
+    if file := strategy_in(context.champion):
+        scope, train = context.plan.experiment.scope, context.plan.train.window
+        history = context.workspace.history(train, scope, context.pinned.revision)
+        require_prices(file, history, scope, train.last)
 
 
 def _start(context: SearchContext, name: str | None) -> Candidate:
@@ -237,7 +247,7 @@ def _start(context: SearchContext, name: str | None) -> Candidate:
         return champion
     start = context.candidate(earlier_settings(context.workspace.store, name, champion.type.name))
     for fault in breaches(champion, start):
-        raise RainierError(
+        raise RefusedError(
             f"{name} is too far from {context.champion.name} to start from: {fault.reason} "
             "Save it as a champion file of its own, and name that."
         )
@@ -250,8 +260,16 @@ def _alone(workspace: Workspace, run_id: str) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise RainierError(f"{run_id} is running already. Wait, or give another --seed.") from None
+        raise RefusedError(f"{run_id} is running already. Wait, or give another --seed.") from None
     try:
         yield
     finally:
         lock.release()
+
+
+def run_research(workspace: Workspace, file: str | Path, plan: ResearchPlan) -> Research:
+    """`search`, by the name of the champion's file."""
+    return search(workspace, read_subject(workspace, file), plan)
+
+
+__all__ = ["Research", "ResearchPlan", "chosen_model", "run_research", "search"]

@@ -1,19 +1,17 @@
-from types import SimpleNamespace
-
 import pytest
 
 from rainier_ab.candidates.overrides import overridden
 from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.candidates.rules.search_space import RulesSpace
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.type import as_candidate
 from rainier_ab.candidates.screener.settings import StockScreenerConfig
 from rainier_ab.candidates.screener.type import Screener
+from rainier_ab.candidates.search_space import Proposal
 from rainier_ab.candidates.skill.settings import Skill
 from rainier_ab.candidates.skill.type import SkillType
 from rainier_ab.search.research.figures import verified
-from rainier_ab.search.research.kinds.rules import RulesKind
 from rainier_ab.search.research.limits import admit, breaches
-from rainier_ab.search.research.proposals import Proposal
 
 BASE = {
     "universe": ["A", "B"],
@@ -28,9 +26,9 @@ BY_ATR = {"risk.stop_loss_pct": "stop * natr(14)"}
 
 def admitted(edits, ranges=None, base=None, parent=None):
     root = as_candidate(overridden(Strategy.model_validate(BASE), base or {}))
-    kind = RulesKind(SimpleNamespace(champion=SimpleNamespace(candidate=root)))
+    space = RulesSpace(root.settings, data=None)
     parent = as_candidate(overridden(root.settings, parent or {}))
-    return admit(kind, parent, Proposal.of("", edits, ranges), [root])
+    return admit(space, parent, Proposal.of("", edits, ranges), [root])
 
 
 def causes(found):
@@ -93,7 +91,7 @@ def test_the_optimiser_gets_only_what_is_within_the_limits():
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings", "edits", "expected"),
+    ("candidate_type", "settings", "edits", "expected"),
     [
         (Screener(), StockScreenerConfig(), {"basket_size": 3, "stop_buffer_pct": 0.025}, []),
         (Screener(), StockScreenerConfig(), {"basket_size": 2}, ["size"]),
@@ -104,8 +102,8 @@ def test_the_optimiser_gets_only_what_is_within_the_limits():
         (SkillType(), Skill.model_validate({}), {"trading.position_size": 1}, ["closed", "size"]),
     ],
 )
-def test_the_other_kinds_limits(kind, settings, edits, expected):
-    pair = (Candidate("a", kind, it) for it in (settings, overridden(settings, edits)))
+def test_the_other_types_limits(candidate_type, settings, edits, expected):
+    pair = (Candidate("a", candidate_type, it) for it in (settings, overridden(settings, edits)))
     assert causes(breaches(*pair)) == expected
 
 

@@ -10,15 +10,15 @@ import rainier_ab as ab
 from benchmarks.planted_market import EDGE, closes, workspace_with
 from benchmarks.research_bar import verdict
 from rainier_ab.candidates.rules.halts import read_halts
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import NotFoundError, RefusedError
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.forward.halting import halt
 from rainier_ab.llm.call_log import REJECTIONS, estimate_tokens, read_calls
-from rainier_ab.search.research.log import Run, Step, read_records
-from rainier_ab.search.research.run import run_research
+from rainier_ab.search.research.log import ResearchRun, Step, read_records
+from rainier_ab.services.research import run_research
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 from rainier_ab_tests.llm.stand_in import HANG, StandIn, in_turn, local_model_url
@@ -136,7 +136,7 @@ def test_it_resumes_after_a_kill_and_pays_for_nothing_twice(market, tmp_path):
         with subprocess.Popen([sys.executable, *line, "--evaluations", "64"]) as process:
             try:
                 assert is_stuck.wait(300)
-                with pytest.raises(RainierError, match="running already"):
+                with pytest.raises(RefusedError):
                     run_research(market, "start", plan(4, server))
             finally:
                 process.kill()
@@ -161,7 +161,7 @@ def test_a_new_run_takes_its_archive_from_the_registry_or_starts_where_told(sear
         for row in find_rows(workspace.store)
     }
     assert hashes[f"{started.run_id}.s0"] == hashes[name]
-    with pytest.raises(RainierError, match="unknown rules candidate"):
+    with pytest.raises(NotFoundError, match="nothing"):
         run_research(workspace, "start", plan(1, start="nothing"))
 
 
@@ -177,15 +177,14 @@ def test_a_start_that_was_never_stressed_is_no_finalist_of_its_run_or_a_later_on
 
 
 def test_an_interrupt_just_after_a_save_stores_no_step_twice(market, monkeypatch):
-    transaction, saves = Store.transaction, []
+    transaction, interrupts = Store.transaction, [KeyboardInterrupt]
 
     @contextmanager
     def interrupted(store):
         with transaction(store) as opened:
             yield opened
-        saves.append(store.revision)
-        if len(saves) == 2:
-            raise KeyboardInterrupt
+        if interrupts and len(read_records(store, Step)) == 2:
+            raise interrupts.pop()
 
     monkeypatch.setattr(Store, "transaction", interrupted)
     monkeypatch.setattr("rainier_ab.search.research.run.SECONDS_A_SAVE", 0)
@@ -298,17 +297,17 @@ def test_a_hostile_model_changes_nothing_and_each_attempt_is_logged(market, cli,
     assert list(causes.values()) == [cause for cause, _ in attempts]
 
 
-def test_a_holdout_sealed_since_stops_a_run_from_resuming(market):
+def test_a_later_spec_cannot_seal_the_days_that_a_run_has_seen(market):
     run_research(market, "start", plan(0))
     window = {"train": "2020-01-02..2020-12-31", "holdout": "2021-01-04..2021-04-30"}
     write_spec(market, status="active", window=window)
-    with pytest.raises(RainierError, match="sealed holdout of trial"):
-        run_research(market, "start", plan(1))
+    assert not sealed_holdouts(market)
+    assert len(run_research(market, "start", plan(1)).steps) == 2
 
 
 def test_the_command_prints_one_document_and_names_mistakes(market, cli):
     result = cli(market, "research", "start", "--steps", 1, "--no-report", "--format", "json").json
-    assert [run.id for run in read_records(market.store, Run)] == [result["run_id"]]
+    assert [run.id for run in read_records(market.store, ResearchRun)] == [result["run_id"]]
     assert result["run_id"] in cli(market, "research-log").out
     (market.champions / "typo.yaml").write_text("type: rules\nuniverse: [S0]\nentry: {when: true}")
     for arguments, message in [

@@ -1,22 +1,22 @@
 """Research on the screener: switch a term or a method, and tune the weights around it."""
 
-from collections.abc import Iterator
 from random import Random
-from typing import Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 import numpy as np
 
 from rainier_ab.candidates.overrides import covers, differences, flat_settings
+from rainier_ab.candidates.protocol import Ranges
 from rainier_ab.candidates.screener.settings import (
     LAYERS,
     MomentumMethod,
     PatternWeights,
     StockScreenerConfig,
 )
-from rainier_ab.scoring.outcomes import Outcomes
-from rainier_ab.search.research.kinds.protocol import Risks
-from rainier_ab.search.research.kinds.replayed import ReplayedKind
-from rainier_ab.search.research.proposals import Proposal, Ranges
+from rainier_ab.candidates.search_space import Proposal, Risks, SearchSpace
+
+if TYPE_CHECKING:
+    from rainier_ab.scoring.outcomes import Outcomes
 
 _WEIGHTS: Ranges = dict.fromkeys(LAYERS["layer_weights"], (0.0, 1.0))
 _MOMENTUM: Ranges = {"layer_weight_momentum": (-1.0, 1.0), "momentum_lookback": (5, 120)}
@@ -32,7 +32,9 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 _PATTERNS = tuple(f"pattern_weights.{name}" for name in PatternWeights.model_fields)
 
 
-class ScreenerKind(ReplayedKind[StockScreenerConfig]):
+class ScreenerSpace(SearchSpace[StockScreenerConfig]):
+    """Every setting is open to change."""
+
     open_settings = tuple(StockScreenerConfig.model_fields)
     axes: ClassVar = {
         "turnover": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7),
@@ -42,9 +44,11 @@ class ScreenerKind(ReplayedKind[StockScreenerConfig]):
 
     @staticmethod
     def risks(settings: StockScreenerConfig) -> Risks:
+        """Its stop buffer, and the share of the basket that each name takes."""
         return Risks({"stop_buffer_pct": settings.stop_buffer_pct}, 1 / settings.basket_size)
 
     def guide(self, parent: StockScreenerConfig) -> str:
+        """What the screener does, and the names of its settings."""
         return (
             "The candidate ranks stocks by a weighted sum of money flow, sector, chart pattern and "
             "momentum, and holds the first few. Switch a term, a method or a detection setting, "
@@ -54,6 +58,7 @@ class ScreenerKind(ReplayedKind[StockScreenerConfig]):
         )
 
     def mutate(self, parent: StockScreenerConfig, random: Random, afresh: bool) -> Proposal:
+        """Change one setting, or with `afresh` three, and tune the weights again."""
         own = flat_settings(parent)
         moves = [(name, it) for name in _CHOICES for it in _CHOICES[name] if it != own[name]]
         moves += [(name, 0.0) for name in random.sample(_PATTERNS, 3) if own[name]]
@@ -65,6 +70,7 @@ class ScreenerKind(ReplayedKind[StockScreenerConfig]):
     def cross(
         self, parent: StockScreenerConfig, other: StockScreenerConfig, random: Random
     ) -> Proposal:
+        """Take the other's settings for one layer."""
         theirs = {name: new for name, (_, new) in differences(parent, other).items()}
         groups = {
             layer: taken
@@ -74,16 +80,8 @@ class ScreenerKind(ReplayedKind[StockScreenerConfig]):
         layer = random.choice(list(groups) or ["settings"])
         return Proposal.of(f"Take the other's {layer}.", groups.get(layer, {}))
 
-    def stressed(
-        self, settings: StockScreenerConfig, ranges: Ranges
-    ) -> Iterator[tuple[str, list[Outcomes]]]:
-        yield from super().stressed(settings, ranges)
-        replay, span = self.replay(settings), self.context.evaluator.span
-        late = np.roll(replay.picks(span), 1, axis=0)
-        late[: span.first + 1] = -1
-        yield "a one-bar delay", [replay.settle(span, late)]
-
-    def behaviour(self, settings: StockScreenerConfig, outcomes: Outcomes) -> dict[str, float]:
+    def behaviour(self, settings: StockScreenerConfig, outcomes: "Outcomes") -> dict[str, float]:
+        """Its turnover, names a day and annual volatility."""
         equity = outcomes.equity
         return {
             "turnover": float(np.nan_to_num(outcomes.basket.turnover)) if outcomes.basket else 0.0,

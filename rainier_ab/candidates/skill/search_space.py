@@ -3,13 +3,13 @@
 from random import Random
 
 from rainier_ab.candidates.overrides import differences, flat_settings, overridden
+from rainier_ab.candidates.protocol import Ranges
+from rainier_ab.candidates.search_space import Proposal, Risks, SearchSpace
 from rainier_ab.candidates.skill.decisions import first_of_each, paper_decisions
 from rainier_ab.candidates.skill.reflection import held_return
 from rainier_ab.candidates.skill.settings import LAYERS, Skill
 from rainier_ab.llm.questions import Fault
-from rainier_ab.search.research.kinds.protocol import Risks
-from rainier_ab.search.research.kinds.replayed import ReplayedKind
-from rainier_ab.search.research.proposals import Proposal, Ranges
+from rainier_ab.scoring.windows import DEFAULT_EMBARGO, walk_forward
 from rainier_ab.window import Window
 
 MAX_PROMPT = 1_200  # Characters, unless the champion's own is longer.
@@ -26,15 +26,19 @@ _STANCES = (
 )
 
 
-class SkillKind(ReplayedKind[Skill]):
+class SkillSpace(SearchSpace[Skill]):
+    """Its prompts and the judge's examples are open to change."""
+
     open_settings = (*LAYERS["prompts"], EXAMPLES)
     guardrails = ("guardrails", "limits", "trading.min_calibrated_confidence")
 
     @staticmethod
     def risks(settings: Skill) -> Risks:
+        """The size of its positions."""
         return Risks(size=settings.trading.position_size)
 
     def guide(self, parent: Skill) -> str:
+        """The prompts that a model may rewrite, and the mistakes that it may make examples of."""
         mistakes = "".join(f"\n{at}: {text}" for at, text in enumerate(self._mistakes(parent), 1))
         return (
             "The candidate is a panel of analysts and a judge. Rewrite one of "
@@ -45,6 +49,7 @@ class SkillKind(ReplayedKind[Skill]):
         )
 
     def mutate(self, parent: Skill, random: Random, afresh: bool) -> Proposal:
+        """Swap the judge's examples, or replace one sentence of a prompt with a stock one."""
         numbers = [str(at + 1) for at in range(len(self._mistakes(parent)))]
         if numbers and not afresh and random.random() < 0.5:
             chosen = random.sample(numbers, min(len(numbers), random.randint(1, MAX_EXAMPLES)))
@@ -59,11 +64,13 @@ class SkillKind(ReplayedKind[Skill]):
         return Proposal.of(f"Replace a sentence of {name}.", {name: rewritten})
 
     def cross(self, parent: Skill, other: Skill, random: Random) -> Proposal:
+        """Take one of the other's prompts."""
         names = [name for name in differences(parent, other) if name in LAYERS["prompts"]]
         name = random.choice(names or [_JUDGE])
         return Proposal.of(f"Take the other's {name}.", {name: flat_settings(other)[name]})
 
     def edited(self, parent: Skill, proposal: Proposal) -> Skill:
+        """The parent with the proposal applied. Examples go at the end of the judge's prompt."""
         override = proposal.override
         if EXAMPLES in override:
             known = {str(at): text for at, text in enumerate(self._mistakes(parent), 1)}
@@ -76,7 +83,8 @@ class SkillKind(ReplayedKind[Skill]):
         return overridden(parent, override)
 
     def faults(self, parent: Skill, child: Skill) -> list[Fault]:
-        first, faults = flat_settings(self.context.champion.candidate.settings), []
+        """A fault for each prompt that is too long, or was only added to."""
+        first, faults = flat_settings(self.champion), []
         for name, (old, new) in differences(parent, child).items():
             if name not in LAYERS["prompts"]:
                 continue
@@ -88,9 +96,11 @@ class SkillKind(ReplayedKind[Skill]):
         return faults
 
     def ranges(self, settings: Skill, proposed: Ranges) -> Ranges:
+        """None, since every value tried would be paid for."""
         return {}
 
     def funded(self, settings: Skill, usd: float, tokens: int) -> Skill:
+        """The skill with its limits lowered to what is left to spend."""
         own = settings.limits
         left = {"budget_usd": usd, "unpriced_tokens": tokens}
         limits = own.model_copy(update={k: min(v, getattr(own, k)) for k, v in left.items()})
@@ -98,13 +108,12 @@ class SkillKind(ReplayedKind[Skill]):
 
     def _mistakes(self, skill: Skill) -> list[str]:
         """Its worst calls that had matured before the first test window, with no name or date."""
-        corpus, known, workspace = (
-            self.context.evaluator.corpus,
-            self.folds[0].train,
-            self.context.workspace,
-        )
+        corpus = self.data.corpus
+        if not (folds := walk_forward(self.data.span, DEFAULT_EMBARGO)):
+            return []
+        known = folds[0].train
         days = Window(corpus.day(known.first), corpus.day(known.last))
-        decisions = paper_decisions(workspace.store, skill.yaml_sha(), days, workspace.calendar)
+        decisions = paper_decisions(self.data.store, skill.yaml_sha(), days, corpus.calendar)
         mistakes: dict[str, float] = {}
         for decision in first_of_each(decisions).values():
             thesis, session = decision.thesis, corpus.session(decision.day)

@@ -7,39 +7,40 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.candidates.overrides import overridden
+from rainier_ab.candidates.search_space import Proposal
+from rainier_ab.candidates.skill.search_space import HEADING
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.champion import read_subject
 from rainier_ab.llm.call_log import read_calls
 from rainier_ab.market.synthetic import SyntheticMarket
-from rainier_ab.search.research.context import SearchContext, pin_setting
-from rainier_ab.search.research.kinds import kind_of
-from rainier_ab.search.research.kinds.skill import HEADING
+from rainier_ab.search.plans import TuningPlan
+from rainier_ab.search.research.context import SearchContext, pin_data
 from rainier_ab.search.research.limits import Variant, admit
-from rainier_ab.search.research.proposals import Proposal
-from rainier_ab.search.research.run import run_research
+from rainier_ab.search.walk_forward import tune_walk_forward
+from rainier_ab.services.research import run_research
 from rainier_ab_tests.candidates.skill.scripts import fickle, write_skill
 from rainier_ab_tests.llm.stand_in import StandIn
 from rainier_ab_tests.search.proposing import plan
 
 
-def kind_for(workspace, file, first=None):
+def context_for(workspace, file, first=None):
     champion = read_subject(workspace, file)
-    lab = SearchContext(
-        workspace, "test", champion, pin_setting(workspace, champion.candidate, 5, first)
+    context = SearchContext(
+        workspace, "test", champion, pin_data(workspace, champion.candidate, 5, first)
     )
-    return kind_of(champion.candidate)(lab), champion.candidate
+    return context, champion.candidate
 
 
 @pytest.mark.parametrize("file", ["champion", "dip", "trend", "breakout", "money-flow"])
 def test_mutation_and_crossover_write_valid_candidates(workspace, file):
-    (kind, root), random = kind_for(workspace, file), Random(0)
+    (context, root), random = context_for(workspace, file), Random(0)
     family, causes = [root], set()
     for turn in range(40):
         parent, other = random.choice(family), random.choice(family)
-        proposal = kind.mutate(parent.settings, random, afresh=turn % 6 == 0)
+        proposal = context.space.mutate(parent.settings, random, afresh=turn % 6 == 0)
         if turn % 4 == 3:
-            proposal = kind.cross(parent.settings, other.settings, random)
-        if isinstance(found := admit(kind, parent, proposal, [root]), Variant):
+            proposal = context.space.cross(parent.settings, other.settings, random)
+        if isinstance(found := admit(context.space, parent, proposal, [root]), Variant):
             family.append(found.candidate)
         else:
             causes |= {fault.kind for fault in found}
@@ -48,19 +49,22 @@ def test_mutation_and_crossover_write_valid_candidates(workspace, file):
 
 
 def test_the_screeners_numbers_are_chosen_inside_each_train_window(workspace):
-    kind, root = kind_for(workspace, "champion")
-    tuned = kind.tune(root.settings, {"basket_size": (4, 6)}, budget=400, seed=0)
-    replays = [kind.replay(overridden(root.settings, {"basket_size": it})) for it in (5, 4, 6)]
+    context, root = context_for(workspace, "champion")
+    tunable = context.tunable(root.settings, {"basket_size": (4, 6)})
+    tuned = tune_walk_forward(tunable, context.evaluator.span, TuningPlan(evaluations=400))
+    sizes = [overridden(root.settings, {"basket_size": it}) for it in (5, 4, 6)]
+    replays = [context.evaluator.replay(context.candidate(it)) for it in sizes]
     chosen = [
         max(replays, key=lambda replay, days=fold.train: replay.outcomes(days).equity.daily_sharpe)
-        for fold in kind.folds
+        for fold in context.evaluator.folds
     ]
     tests = [
-        it.outcomes(fold.test).equity.returns for it, fold in zip(chosen, kind.folds, strict=True)
+        it.outcomes(fold.test).equity.returns
+        for it, fold in zip(chosen, context.evaluator.folds, strict=True)
     ]
     returns = np.concatenate(tests)
-    assert tuned.evaluations == 2
-    assert tuned.score == pytest.approx(returns.mean() / returns.std(ddof=1) * 252**0.5)
+    assert tuned.distinct_settings == 2
+    assert tuned.rewards["sharpe"] == pytest.approx(returns.mean() / returns.std(ddof=1) * 252**0.5)
 
 
 def test_research_on_the_screener_finds_a_planted_edge(empty, tmp_path):
@@ -71,13 +75,15 @@ def test_research_on_the_screener_finds_a_planted_edge(empty, tmp_path):
     assert ab.judge(empty, result.finalist.experiment_id).verdicts[0].p_value is not None
 
 
-def test_the_stress_test_can_fail_for_any_kind(workspace):
-    kind, root = kind_for(workspace, "champion")
+def test_the_stress_test_can_fail_for_any_type(workspace):
+    context, root = context_for(workspace, "champion")
     tilts = [overridden(root.settings, {"layer_weight_momentum": it}) for it in (-1, 0, 0.3, 1)]
-    flags = {
-        flag for it in tilts for flag in kind.stress(it, {"layer_weight_momentum": (-9.0, 9.0)}, 0)
+    stressed = [context.stress(it, {"layer_weight_momentum": (-9.0, 9.0)}, 0) for it in tilts]
+    collapsed = {
+        test.test for it in stressed if it.sharpe > 0 for test in it.tests if test.collapsed
     }
-    assert flags >= {"Collapse under a one-bar delay.", "Collapse under nudged parameters."}
+    assert collapsed >= {"a one-bar delay", "nudged parameters"}
+    assert not any(it.passed for it in stressed if any(test.collapsed for test in it.tests))
 
 
 def test_a_skill_is_rewritten_or_given_examples_and_never_just_grows(workspace):
@@ -103,11 +109,11 @@ def test_a_skill_is_rewritten_or_given_examples_and_never_just_grows(workspace):
         shown = [json.loads(asked.prompt)["date"] for asked in server.requests]
         assert max(shown) <= result.train[-10:]
 
-    kind, root = kind_for(workspace, "skill", first)
+    context, root = context_for(workspace, "skill", first)
     prompt = root.settings.judge.prompt
 
     def tried(parent, edits):
-        found = admit(kind, parent, Proposal.of("", edits), [root])
+        found = admit(context.space, parent, Proposal.of("", edits), [root])
         return found.candidate if isinstance(found, Variant) else found[0].kind
 
     taught = tried(root, {"examples": ["1", "2"]})

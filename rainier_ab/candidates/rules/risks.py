@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from rainier_ab.candidates.expressions.nodes import Node, constant
 from rainier_ab.candidates.rules.logic import SIZE, STOPS, bound
 from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.search.research.kinds.protocol import Risks
+from rainier_ab.candidates.search_space import Risks
 
 CAPS = ("max_position_usd", "max_daily_loss_pct", "max_positions")
 _FALLS = ("drawdown_from_peak", "account_drawdown_pct")
@@ -14,7 +14,7 @@ _PNL = "position_pnl_pct"
 
 
 def risks_of(strategy: Strategy) -> Risks:
-    """Parameters count at their values, so that a stop cannot be widened through one."""
+    """Its risks. Parameters count at their values, so a stop cannot be widened through one."""
     logic, values = strategy.logic, strategy.params
     stops: dict[str, float] = {}
     fixed: dict[tuple[str, str], Hashable] = {}

@@ -10,7 +10,7 @@ import yaml
 
 from rainier_ab.candidates.expressions.parser import read
 from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.search.research.proposals import Proposal
+from rainier_ab.candidates.search_space import Proposal
 
 
 class Join(NamedTuple):
@@ -38,6 +38,7 @@ def afresh(parent: Strategy, random: Random) -> Proposal:
 
 
 def mutate(parent: Strategy, random: Random) -> Proposal:
+    """Add, drop or replace one condition, or move a level or the priority."""
     parts = _parts()
     block = random.choices(["entry", "exit", "risk", "priority"], [10, 7, 2, 1])[0]
     if block == "priority":
@@ -62,6 +63,7 @@ def mutate(parent: Strategy, random: Random) -> Proposal:
 
 
 def cross(parent: Strategy, other: Strategy, random: Random) -> Proposal:
+    """Take the other's entry or exit, or one condition of it."""
     block = random.choice(list(_JOINS))
     taken, reason = _conditions(other, block), f"Take the other's {block}."
     if taken and random.random() < 0.5:
@@ -108,5 +110,14 @@ def _conditions(strategy: Strategy, block: str) -> list[str]:
 
 
 def _is_stop(condition: str) -> bool:
-    losses = ("position_pnl_pct() <", "drawdown_from_peak", "account_drawdown_pct")
-    return any(loss in condition for loss in losses)
+    """Whether it exits on a drawdown, or on a profit that is under some level."""
+    for node in ast.walk(read(condition)):
+        match node:
+            case ast.Name("drawdown_from_peak" | "account_drawdown_pct"):
+                return True
+            case ast.Compare(left, operators, rights):
+                for side, operator in zip([left, *rights], operators, strict=False):
+                    names = {it.id for it in ast.walk(side) if isinstance(it, ast.Name)}
+                    if "position_pnl_pct" in names and isinstance(operator, ast.Lt | ast.LtE):
+                        return True
+    return False

@@ -1,0 +1,104 @@
+"""Research on a rule strategy: change its conditions, and let `tune` find their numbers."""
+
+from random import Random
+from typing import TYPE_CHECKING
+
+from rainier_ab.candidates.expressions.primitives import BOOK_PRIMITIVES, primitives
+from rainier_ab.candidates.overrides import overridden
+from rainier_ab.candidates.protocol import Ranges
+from rainier_ab.candidates.rules import breeding
+from rainier_ab.candidates.rules.risks import CAPS, risks_of
+from rainier_ab.candidates.rules.settings import Strategy
+from rainier_ab.candidates.rules.type import Rules, as_candidate
+from rainier_ab.candidates.search_space import Proposal, Risks, SearchSpace, between
+from rainier_ab.errors import RainierError
+from rainier_ab.llm.questions import Fault
+
+if TYPE_CHECKING:
+    from rainier_ab.scoring.outcomes import Outcomes
+
+_COMMON = ("sma", "ema", "rsi", "roc", "atr", "natr", "adx", "mfi", "rolling_max", "rolling_min")
+MAX_TUNED = 8
+
+
+def language(has_books: bool) -> str:
+    """What a model is told that an expression may use."""
+    families = {"price", "indicators", "position", *(["screener"] * has_books)}
+    calls = [
+        each.call
+        for name, each in primitives().items()
+        if (each.family in families or name in _COMMON)
+        and (has_books or name not in BOOK_PRIMITIVES)
+        and "symbol" not in each.signature
+    ]
+    return (
+        "Expressions have + - * /, comparisons, and, or, not, `regime() == bull`, TA-Lib's "
+        f"functions in lower case, and: {'; '.join(calls)}. There is no other code."
+    )
+
+
+class RulesSpace(SearchSpace[Strategy]):
+    """Its parameters, signals, entry, exit, stops and target are open to change."""
+
+    open_settings = (
+        *("params", "ranges", "signals", "entry", "exit"),
+        *("risk.stop_loss_pct", "risk.trailing_stop_pct", "risk.take_profit_pct"),
+    )
+    guardrails = (*(f"risk.{name}" for name in CAPS), "max_volume_pct")
+    proposal_errors = (RainierError, ValueError)
+
+    @staticmethod
+    def risks(settings: Strategy) -> Risks:
+        """Its stops, size and caps, wherever in the file they are written."""
+        return risks_of(settings)
+
+    def guide(self, parent: Strategy) -> str:
+        """The settings that a model may write, and the language of expressions."""
+        return (
+            "The candidate is a rule strategy. Set entry.when or exit.when to a condition such as "
+            "`rsi(n) < 30 and close > sma(200)`, or entry.priority, risk.stop_loss_pct, "
+            "risk.trailing_stop_pct or risk.take_profit_pct to a number or an expression. Make a "
+            "new number such as n tunable with a range on `params.n`. "
+            f"{language(Rules().scope([self.champion]).books)}"
+        )
+
+    def mutate(self, parent: Strategy, random: Random, afresh: bool) -> Proposal:
+        """Change one condition or level, or with `afresh` the whole entry and exit."""
+        return breeding.afresh(parent, random) if afresh else breeding.mutate(parent, random)
+
+    def cross(self, parent: Strategy, other: Strategy, random: Random) -> Proposal:
+        """Take the other's entry or exit, or one condition of it."""
+        return breeding.cross(parent, other, random)
+
+    def edited(self, parent: Strategy, proposal: Proposal) -> Strategy:
+        """A range brings its parameter into being. What nothing reads any longer is dropped."""
+        override = proposal.override
+        for setting, ends in proposal.bounds.items():
+            group, _, name = setting.partition(".")
+            if group != "params" or not name:
+                raise ValueError(f"a range is for params.NAME, and not for {setting!r}.")
+            override.setdefault(setting, parent.params.get(name, between(*ends, 0.5)))
+            override[f"ranges.{name}"] = ends
+        child = overridden(parent, override)
+        used = Rules().effective(child)
+        pruned = {"params": used.params, "signals": used.signals, "ranges": child.tunable}
+        return Strategy.model_validate(child.model_dump() | pruned)
+
+    def faults(self, parent: Strategy, child: Strategy) -> list[Fault]:
+        """A fault if it has too many parameters to tune."""
+        most = max(MAX_TUNED, len(parent.tunable))
+        too_many = Fault("too_complex", f"Tune at most {most} parameters.")
+        return [too_many] if len(child.tunable) > most else []
+
+    def ranges(self, settings: Strategy, proposed: Ranges) -> Ranges:
+        """Those of its parameters, which `edited` has put in its settings."""
+        return {f"params.{name}": ends for name, ends in settings.tunable.items()}
+
+    def behaviour(self, settings: Strategy, outcomes: "Outcomes") -> dict[str, float]:
+        """Here exposure is the mean share of equity that is invested."""
+        from rainier_ab.candidates.rules.tunable import simulator_of
+
+        span = outcomes.span
+        exposure = simulator_of(as_candidate(settings), self.data).run(span).exposure
+        invested = float(exposure[span.first + 1 : span.last + 1].mean())
+        return super().behaviour(settings, outcomes) | {"exposure": invested}

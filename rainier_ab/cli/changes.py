@@ -1,11 +1,12 @@
 """Commands that propose, decide and undo changes to strategies on paper."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rainier_ab.cli.app import Format, FormatOption, WorkspaceOption, app, opened
-from rainier_ab.cli.output import cell, print_json, print_rows, print_text
+from rainier_ab.cli.output import cell, print_result, print_text
 from rainier_ab.cli.paper import ReasonOption
 from rainier_ab.cli.skills import BaseUrlOption, ModelOption
 
@@ -29,13 +30,12 @@ def propose(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Put a change to a paper strategy before the jury. trust.yaml says what may follow."""
-    place = opened(context, workspace)
+    from rainier_ab.services.changes import propose_change
 
-    from rainier_ab.forward.jury import propose_change
-    from rainier_ab.search.research.run import chosen_model
-
-    juror = chosen_model(model, base_url, None)
-    _print_change(propose_change(place, strategy, juror, candidate, trigger), style)
+    change = propose_change(
+        opened(context, workspace), strategy, model, candidate, trigger, base_url
+    )
+    print_result(change, style, partial(_print_in_full, change))
 
 
 @app.command()
@@ -46,14 +46,11 @@ def changes(
     workspace: WorkspaceOption = None,
 ) -> None:
     """List the changes to paper strategies that were proposed, queued or made."""
-    store = opened(context, workspace).store
+    from rainier_ab.results import Rows
+    from rainier_ab.services.changes import changes
 
-    from rainier_ab.forward.change_log import find_change, read_changes
-
-    if change is None:
-        print_rows(list(map(_row, read_changes(store))), style)
-    else:
-        _print_change(find_change(store, change), style)
+    found = changes(opened(context, workspace), change)
+    print_result(found, style, None if isinstance(found, Rows) else partial(_print_in_full, found))
 
 
 @app.command()
@@ -70,9 +67,9 @@ def approve(
     if not all(equals for _, equals, _ in pairs):
         raise typer.BadParameter("write it as params.fast=12.", param_hint="--set")
 
-    from rainier_ab.forward import approvals
+    from rainier_ab.services import changes
 
-    _print_made(approvals.approve(place, change, {key.strip(): value for key, _, value in pairs}))
+    _print_made(changes.approve(place, change, {key.strip(): value for key, _, value in pairs}))
 
 
 @app.command()
@@ -83,40 +80,27 @@ def reject(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Turn down a queued change."""
-    from rainier_ab.forward import approvals
+    from rainier_ab.services import changes
 
-    print_text(f"{approvals.reject(opened(context, workspace), change, reason).id} is rejected.")
+    print_text(f"{changes.reject(opened(context, workspace), change, reason).id} is rejected.")
 
 
 @app.command()
 def undo(context: typer.Context, change: ChangeArgument, workspace: WorkspaceOption = None) -> None:
     """Put back the settings that a change moved."""
-    from rainier_ab.forward import approvals
+    from rainier_ab.services import changes
 
-    _print_made(approvals.undo(opened(context, workspace), change))
-
-
-def _row(change: "Change") -> dict[str, object]:
-    from rainier_ab.search.research.proposals import describe
-
-    names = ("id", "strategy", "status", "author", "decided_by", "day")
-    return {name: getattr(change, name) for name in names} | {"change": describe(change.diff)}
+    _print_made(changes.undo(opened(context, workspace), change))
 
 
 def _print_made(change: "Change") -> None:
     print_text(
-        f"{change.strategy}, from the close of {change.day}: {_row(change)['change']}\n"
+        f"{change.strategy}, from the close of {change.day}: {change.summary()}\n"
         f"To go back: rainier-ab undo {change.id}"
     )
 
 
-def _print_change(change: "Change", style: Format) -> None:
-    if style is Format.JSON:
-        print_json(change.model_dump() | {"diff": change.diff})
-        return
-    if style is Format.CSV:
-        print_rows([_row(change)], style)
-        return
+def _print_in_full(change: "Change") -> None:
     lines = [
         f"{change.id} on {change.strategy}, by {change.author}: {change.status}",
         f"Trigger: {change.trigger}",
@@ -132,7 +116,7 @@ def _print_change(change: "Change", style: Format) -> None:
         ruling = "approves" if judge.approve else "does not approve"
         lines += [f"The judge {ruling}, with confidence {judge.confidence:.2f}"]
     lines += [f"Refused ({cause}): {reason}" for cause, reason in change.refusals]
-    lines += [f"For a person: {reason}" for reason in change.held_because]
+    lines += [f"Needs your approval: {reason}" for reason in change.held_because]
     next_steps = {
         "reported": "Nothing was changed or queued: that needs `mode: 2` or 3 in trust.yaml.",
         "queued": f"Decide with `rainier-ab approve {change.id}` or `reject {change.id}`.",

@@ -1,20 +1,19 @@
 """Commands that trade rule strategies on paper, and halt them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import date
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rainier_ab.cli.app import Format, FormatOption, WorkspaceOption, app, opened
-from rainier_ab.cli.output import cell, print_json, print_rows, print_text, say, warn
+from rainier_ab.cli.output import cell, print_result, print_rows, print_text, say
 from rainier_ab.cli.strategies import CostOption, FileArgument
 from rainier_ab.scoring.scorecard import readings_differ
 from rainier_ab.scoring.windows import Terms
 
 if TYPE_CHECKING:
     from rainier_ab.forward.readiness import PaperStatus
+    from rainier_ab.services.shadow import ShadowRow
 
 StrategyOption = Annotated[
     str | None, typer.Option(help="A paper strategy's name, or a shadow's EXPERIMENT.CANDIDATE.")
@@ -22,7 +21,9 @@ StrategyOption = Annotated[
 SymbolOption = Annotated[str | None, typer.Option(help="One symbol, in every strategy.")]
 ReasonOption = Annotated[str, typer.Option(help="For the record.")]
 
+NOTHING_ON_PAPER = "Nothing is on paper. Begin with `rainier-ab paper start FILE`."
 TRADES_SHOWN = 5
+MOST_SYMBOLS_SHOWN = 10
 LEAST_SHARPE_DAYS = 30  # Over fewer, a Sharpe ratio is noise.
 
 paper = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -38,24 +39,29 @@ def start(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Put a strategy on paper, as it is now, from the last stored close."""
-    from rainier_ab.search.strategy_file import read_strategy
+    from rainier_ab.services.paper import put_on_paper
 
-    place = opened(context, workspace)
-    strategy = read_strategy(place, file)
-    strategy = replace(strategy, name=name or strategy.name)
-
-    from rainier_ab.forward.paper_trading import start_paper
-
-    day = start_paper(place, strategy, cost_bps)
+    new = put_on_paper(opened(context, workspace), file, cost_bps, name)
     print_text(
-        f"{strategy.name} is on paper from the close of {day}. See `rainier-ab paper status`."
+        f"{new.name} is on paper from the close of {new.day}. See `rainier-ab paper status`."
     )
+
+
+@paper.command()
+def trade(
+    context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
+) -> None:
+    """Trade up to the last stored close. `ingest`, `confirm`, `shadow` and `ui` do this too."""
+    from rainier_ab.services.paper import trade_paper
+
+    balances = trade_paper(opened(context, workspace))
+    print_result(balances, style, None if balances else lambda: say(NOTHING_ON_PAPER))
 
 
 @paper.command()
 def stop(context: typer.Context, name: str, workspace: WorkspaceOption = None) -> None:
     """Take a strategy off paper for good. Its record stays."""
-    from rainier_ab.forward.paper_trading import stop_paper
+    from rainier_ab.services.paper import stop_paper
 
     stop_paper(opened(context, workspace), name)
     print_text(f"{name} is off paper.")
@@ -65,19 +71,11 @@ def stop(context: typer.Context, name: str, workspace: WorkspaceOption = None) -
 def status(
     context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
 ) -> None:
-    """Trade up to the last stored close, and show positions, orders and readiness for live."""
-    from rainier_ab.forward.readiness import paper_status
+    """Show each strategy's results, positions, next orders and readiness for live trading."""
+    from rainier_ab.services.paper import paper_status
 
     statuses = paper_status(opened(context, workspace))
-    if style is Format.JSON:
-        print_json(statuses)
-    elif not statuses:
-        say("Nothing is on paper. Begin with `rainier-ab paper start FILE`.")
-    else:
-        print_rows([_summary(status, style) for status in statuses], style)
-    for each in statuses if style is Format.TABLE else ():
-        _print_details(each)
-    warn(f"{each.name}: {warning}" for each in statuses for warning in each.warnings)
+    print_result(statuses, style, lambda: _print_statuses(statuses))
 
 
 @app.command()
@@ -89,18 +87,9 @@ def halt(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Stop the orders of all rule strategies, of one, or in one symbol, until `resume`."""
-    from rainier_ab.forward import halting
+    from rainier_ab.services.halts import halt
 
-    place = opened(context, workspace)
-    entry = halting.halt(place, strategy, symbol, reason)
-    since = f" from the close of {entry.day}" * (entry.day != date.min)
-    print_text(
-        f"Halted {entry.target or 'everything'}{since}. Stops and targets already set still hold."
-    )
-    if entry.reach != "strategy" or "." in entry.target:
-        print_text("A rule strategy's shadow that it covers can no longer give a verdict.")
-    for earlier in filter(entry.lifts, halting.halts_in_force(place)[:-1]):
-        print_text(f"Halted already: {earlier}")
+    print_text(halt(opened(context, workspace), strategy, symbol, reason).summary())
 
 
 @app.command()
@@ -112,14 +101,9 @@ def resume(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Lift the halt on everything, on one strategy or on one symbol."""
-    from rainier_ab.forward import halting
+    from rainier_ab.services.halts import resume
 
-    place = opened(context, workspace)
-    lifted = [f"Lifted the halt of {it}" for it in halting.resume(place, strategy, symbol, reason)]
-    remaining = [f"Still halted: {it}" for it in halting.halts_in_force(place)]
-    print_text(
-        "\n".join([*lifted, "Entries may be signalled again at the next close.", *remaining])
-    )
+    print_text(resume(opened(context, workspace), strategy, symbol, reason).summary())
 
 
 @app.command()
@@ -127,27 +111,43 @@ def halts(
     context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
 ) -> None:
     """List the halts in force."""
-    from rainier_ab.forward.halting import halts_in_force
+    from rainier_ab.services.halts import halts
 
-    names = ("reach", "target", "author", "day", "reason")
-    in_force = halts_in_force(opened(context, workspace))
-    print_rows([{name: getattr(it, name) for name in names} for it in in_force], style)
+    print_result(halts(opened(context, workspace)), style)
 
 
-def _summary(status: "PaperStatus", style: Format) -> dict[str, object]:
-    names = ("name", "as_of", "paper_days", "counted_days", "equity", "ready_for_live")
-    rewards = {name: status.rewards[name] for name in ("total_return", "sharpe", "max_drawdown")}
-    counts = {"trades": len(status.trades), "halted": bool(status.halts)}
-    row = {name: getattr(status, name) for name in names} | rewards | counts
-    if style is Format.TABLE:
-        row["equity"] = f"{status.equity:,.2f}"
-        row["sharpe"] = row["sharpe"] if status.paper_days >= LEAST_SHARPE_DAYS else None
-    return row
+@app.command()
+def shadow(
+    context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
+) -> None:
+    """Take in new scrapes, then record and score the paper baskets. `ui` does this by itself."""
+    from rainier_ab.services.shadow import update_shadows
+
+    update = update_shadows(opened(context, workspace))
+    print_result(update, style, lambda: _print_baskets(update.rows))
+    for error in update.errors:
+        say(f"error: {error}")
+    raise typer.Exit(1 if update.errors else 0)
+
+
+def _print_statuses(statuses: Sequence["PaperStatus"]) -> None:
+    if not statuses:
+        say(NOTHING_ON_PAPER)
+        return
+    rows = [
+        row
+        | {"equity": f"{status.equity:,.2f}"}
+        | ({} if status.paper_days >= LEAST_SHARPE_DAYS else {"sharpe": None})
+        for status in statuses
+        for row in status.rows()
+    ]
+    print_rows(rows, Format.TABLE)
+    for status in statuses:
+        _print_details(status)
 
 
 def _print_details(status: "PaperStatus") -> None:
-    waiting = f"is not ready for live. It needs {', '.join(status.waiting_for)}"
-    print_text(f"\n{status.name} {'is ready for live' if status.ready_for_live else waiting}.")
+    print_text(f"\n{status.summary()}")
     for entry in status.halts:
         print_text(f"Halted: {entry}")
     if readings_differ(status.rewards, other := status.rewards_without_suspects):
@@ -166,31 +166,10 @@ def _print_details(status: "PaperStatus") -> None:
             print_rows(rows, Format.TABLE)
 
 
-MOST_SYMBOLS_SHOWN = 10
-
-
-@app.command()
-def shadow(
-    context: typer.Context, style: FormatOption = Format.TABLE, workspace: WorkspaceOption = None
-) -> None:
-    """Take in new scrapes, then record and score the paper baskets. `ui` does this by itself."""
-    from rainier_ab.forward.halting import halts_in_force
-    from rainier_ab.forward.paper_log import PAPER_DAYS
-    from rainier_ab.forward.paper_trading import trade_paper
-    from rainier_ab.services.shadow import update_shadows
-
-    opened_workspace = opened(context, workspace)
-    update = update_shadows(opened_workspace, [PAPER_DAYS])
-    trade_paper(opened_workspace)
-    if style is Format.TABLE and update.rows:
-        print_rows([row | {"symbols": _shortened(row["symbols"])} for row in update.rows], style)
+def _print_baskets(rows: Sequence["ShadowRow"]) -> None:
+    print_rows([{**row, "symbols": _shortened(row["symbols"])} for row in rows], Format.TABLE)
+    if rows:
         say("For each shadow's days and test: rainier-ab show verdicts")
-    else:
-        print_rows(update.rows, style)
-    warn([*update.warnings, *(f"Halted: {halt}" for halt in halts_in_force(opened_workspace))])
-    for error in update.errors:
-        say(f"error: {error}")
-    raise typer.Exit(1 if update.errors else 0)
 
 
 def _shortened(basket: str) -> str:

@@ -8,18 +8,16 @@ from pydantic import Field, model_validator
 from rainier_ab.candidates.overrides import differences, flat_settings, flatten, nest
 from rainier_ab.candidates.rules.settings import Range, Strategy
 from rainier_ab.documents import Document, StrictModel, read_document
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError, RefusedError
 from rainier_ab.forward.change_log import (
-    LOSS_TRIGGER,
-    OPERATOR,
+    OPERATOR_ASKED,
     Change,
     applied_changes,
     find_change,
-    settings_of,
     store_change,
 )
 from rainier_ab.forward.halting import halts_in_force
-from rainier_ab.forward.paper_log import find_paper, today
+from rainier_ab.forward.paper_log import find_paper, last_close, settings_of
 from rainier_ab.forward.paper_trading import catch_up, require_runnable, trade_paper
 from rainier_ab.search.strategy_file import StrategyFile
 from rainier_ab.workspace import Workspace
@@ -30,6 +28,8 @@ _ROUNDING = 1e-9
 
 
 class Leeway(StrictModel):
+    """How far one parameter may move with no person: within `range`, and by `per_day`."""
+
     range: Range
     per_day: Annotated[float, Field(gt=0)]
 
@@ -41,7 +41,7 @@ class Mandate(StrictModel):
     params: dict[str, Leeway]
 
     def excesses(self, morning: Strategy, before: Strategy, after: Strategy) -> list[str]:
-        """Why the change is beyond it. `morning` is the strategy before the day's changes."""
+        """Each way that a change exceeds it. `morning` is the strategy before the day's changes."""
         reasons = []
         for setting, (_, value) in differences(before, after).items():
             name = setting.removeprefix("params.")
@@ -57,6 +57,8 @@ class Mandate(StrictModel):
 
 
 class Policy(StrictModel):
+    """The content of trust.yaml."""
+
     mode: Annotated[int, Field(ge=REPORT_ONLY, le=AUTONOMOUS)] = REPORT_ONLY
     strategies: dict[str, Mandate] = Field(default_factory=dict)
 
@@ -67,15 +69,18 @@ class Policy(StrictModel):
         return self
 
     def mandate(self, strategy: str) -> Mandate | None:
+        """What `strategy` may change by itself, or None if it may change nothing."""
         return self.strategies.get(strategy) if self.mode == AUTONOMOUS else None
 
 
 def read_policy(workspace: Workspace) -> Policy:
+    """The workspace's trust.yaml. With no such file, changes are only reported."""
     path = workspace.root / POLICY_FILE
     return read_document(path, POLICY_FILE).parse(Policy) if path.exists() else Policy()
 
 
-def routed(workspace: Workspace, change: Change) -> Change:
+def apply_policy(workspace: Workspace, change: Change) -> Change:
+    """A proposed change with the status that trust.yaml gives it: reported, queued or applied."""
     policy = read_policy(workspace)
     if policy.mode < QUEUE:
         return change
@@ -91,12 +96,12 @@ def routed(workspace: Workspace, change: Change) -> Change:
 
 def _objections(workspace: Workspace, mandate: Mandate, change: Change) -> list[str]:
     store = workspace.store
-    paper, close = find_paper(store, change.strategy), today(store)
+    paper, close = find_paper(store, change.strategy), last_close(store)
     morning = next((old for day, old in paper.earlier if day >= close), paper.strategy)
     objections = mandate.excesses(morning, paper.strategy, Strategy.model_validate(change.after))
-    if any(paper.reached_by(halts_in_force(workspace))):
+    if any(paper.halts_among(halts_in_force(workspace))):
         objections.append("A halt is in force.")
-    if [it.author for it in applied_changes(store, paper.name)[-1:]] == [LOSS_TRIGGER]:
+    if any(it.decided_by == "loss trigger" for it in applied_changes(store, paper.name)[-1:]):
         objections.append("The loss trigger has fired, and no person has approved a change since.")
     was, becomes = change.effect["sharpe"]
     if becomes is None or (was is not None and becomes < was):
@@ -111,12 +116,12 @@ def approve(workspace: Workspace, change_id: str, edits: Mapping[str, Any] | Non
         change, edits = _queued(workspace, change_id), flatten(edits or {})
         for name in edits:
             if name.startswith("params.") and name not in flatten(change.after):
-                raise RainierError(f"--set: {change.strategy} has no {name}. Check the name.")
+                raise InvalidOptionError(f"--set: {change.strategy} has no {name}. Check the name.")
         after = Document("--set", nest(change.after, edits)).parse(Strategy)
         if edits:
             cost_bps = find_paper(workspace.store, change.strategy).cost_bps
             require_runnable(workspace, StrategyFile(change.strategy, after), cost_bps)
-        update = {"status": "applied", "decided_by": OPERATOR, "edits": edits}
+        update = {"status": "applied", "decided_by": "operator", "edits": edits}
         change = change.model_copy(update=update | {"after": settings_of(after)})
         change = store_change(workspace.store, change)
         trade_paper(workspace)
@@ -124,8 +129,9 @@ def approve(workspace: Workspace, change_id: str, edits: Mapping[str, Any] | Non
 
 
 def reject(workspace: Workspace, change_id: str, note: str = "") -> Change:
+    """Turn down a queued change, with `note` for the record."""
     with workspace.store.locked():
-        update = {"status": "rejected", "decided_by": OPERATOR, "note": note}
+        update = {"status": "rejected", "decided_by": "operator", "note": note}
         return store_change(
             workspace.store, _queued(workspace, change_id).model_copy(update=update)
         )
@@ -137,11 +143,11 @@ def undo(workspace: Workspace, change_id: str) -> Change:
     with store.locked():
         catch_up(workspace)
         if (change := find_change(store, change_id)).status != "applied":
-            raise RainierError(f"{change_id} is {change.status}, so there is nothing to undo.")
+            raise RefusedError(f"{change_id} is {change.status}, so there is nothing to undo.")
         current = find_paper(store, change.strategy).strategy
         now, former = flat_settings(current), flatten(change.before)
         if moved := [name for name, (_, new) in change.diff.items() if now.get(name) != new]:
-            raise RainierError(f"A later change has moved {moved[0]} again. Undo that one first.")
+            raise RefusedError(f"A later change has moved {moved[0]} again. Undo that one first.")
         kept = {
             name: it
             for name, it in flatten(settings_of(current)).items()
@@ -151,9 +157,9 @@ def undo(workspace: Workspace, change_id: str) -> Change:
         inverse = Change(
             strategy=change.strategy,
             status="applied",
-            author=OPERATOR,
-            decided_by=OPERATOR,
-            trigger="The operator asked.",
+            author="operator",
+            decided_by="operator",
+            trigger=OPERATOR_ASKED,
             reason=f"Undo {change_id}.",
             before=settings_of(current),
             after=settings_of(Document(f"undoing {change_id}", nest({}, restored)).parse(Strategy)),
@@ -167,5 +173,5 @@ def _queued(workspace: Workspace, change_id: str) -> Change:
     change = find_change(workspace.store, change_id)
     if change.status != "queued":
         hint = " Proposals queue from `mode: 2` in trust.yaml." * (change.status == "reported")
-        raise RainierError(f"{change_id} is {change.status}, and not queued.{hint}")
+        raise RefusedError(f"{change_id} is {change.status}, and not queued.{hint}")
     return change

@@ -17,7 +17,7 @@ _TERMS = ("primary", "horizon", "cost_bps")
 
 @dataclass(frozen=True)
 class Attempt:
-    """One shadow. Another name, other terms or another first day make another."""
+    """One shadow of some settings. Another name, other terms or another first day restarts it."""
 
     candidate_key: str
     terms: tuple[object, ...]
@@ -25,12 +25,13 @@ class Attempt:
 
     @classmethod
     def of(cls, row: Row) -> "Attempt":
+        """The shadow that a verdict's row in the registry belongs to."""
         terms = tuple(row[name] for name in _TERMS)
         return cls(row["candidate_key"], terms, Window.parse(row["window"]).first)
 
 
 class Attempts:
-    """Those of an experiment's challengers, from the registry's verdicts, oldest first."""
+    """Every shadow against an experiment's champion, found from the registry's verdicts."""
 
     def __init__(self, store: Store, experiment: Experiment) -> None:
         self._experiment = experiment
@@ -44,7 +45,7 @@ class Attempts:
                 self._made[settings].append(Attempt.of(row))
 
     def start(self, challenger: Candidate, earliest: date) -> date:
-        """The first day of its shadow. A new one takes no day whose result has been seen."""
+        """The first day of a challenger's shadow. A new one takes no day that had a verdict."""
         begun = (
             each.first
             for each in self._made[challenger.hash]
@@ -53,7 +54,7 @@ class Attempts:
         return min(begun, default=max(earliest, self._judged_until[challenger.hash]))
 
     def before(self, challenger: Candidate, first: date) -> list[Attempt]:
-        """Those that were made before the one that starts on `first`."""
+        """The earlier shadows of the challenger's settings, before that which starts on `first`."""
         made, ours = self._made[challenger.hash], self._attempt(challenger, first)
         return made[: made.index(ours)] if ours in made else made
 

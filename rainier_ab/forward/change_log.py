@@ -1,72 +1,74 @@
-"""The append-only record of changes to paper strategies, and how one is made or reverted."""
+"""The log of changes to paper strategies, and how one is applied or reverted."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime
+from dataclasses import dataclass
+from datetime import date
 from itertools import takewhile
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from rainier_ab.candidates.overrides import differences
 from rainier_ab.candidates.rules.logic import SIZE
 from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.candidates.rules.simulator import Simulation
 from rainier_ab.documents import StrictModel
-from rainier_ab.errors import (
-    NotFoundError,
-    RainierError,
-    unknown,
+from rainier_ab.errors import NotFoundError, RefusedError, unknown
+from rainier_ab.forward import clock
+from rainier_ab.forward.paper_log import (
+    PAPER_STRATEGIES,
+    PaperEntry,
+    find_paper,
+    last_close,
+    settings_of,
 )
-from rainier_ab.forward.paper_log import append_action, find_paper, today
-from rainier_ab.llm.questions import Fault
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table
+from rainier_ab.llm.questions import Fault, hide_docstring
+from rainier_ab.results import Result
+from rainier_ab.search.research.proposals import describe
+from rainier_ab.store.log import Log, Stamped
+from rainier_ab.store.tables import Store
+
+if TYPE_CHECKING:
+    from rainier_ab.candidates.rules.simulator import Simulation
 
 Severity = Literal["critical", "major", "minor"]
 Confidence = Annotated[float, Field(ge=0, le=1)]
-OPERATOR, LOSS_TRIGGER = "operator", "loss trigger"
 Status = Literal["refused", "reported", "queued", "rejected", "applied", "undone"]
-# A later row for the same change replaces an earlier one.
-CHANGES = Table(
-    "changes",
-    pa.schema(
-        {
-            "recorded_at": TIMESTAMP,
-            "change_id": pa.string(),
-            "strategy": pa.string(),
-            "status": pa.string(),
-            "content": pa.string(),
-        }
-    ),
-    part_rows=1_000,
-)
+Decider = Literal["operator", "jury", "loss trigger"]
+OPERATOR_ASKED = "The operator asked."
 
 
-class Issue(StrictModel):
+class Issue(StrictModel, json_schema_extra=hide_docstring):
+    """One fault that the critic found."""
+
     severity: Severity
     text: Annotated[str, Field(max_length=300)]
 
 
-class Criticism(StrictModel):
+class Criticism(StrictModel, json_schema_extra=hide_docstring):
+    """The critic's answer: the faults, and its confidence that the change is safe."""
+
     issues: Annotated[tuple[Issue, ...], Field(max_length=8)]
     confidence: Confidence
 
 
-class Ruling(StrictModel):
+class Ruling(StrictModel, json_schema_extra=hide_docstring):
+    """The judge's answer."""
+
     approve: bool
     confidence: Confidence
 
 
 class Jury(BaseModel, frozen=True):
-    """A member that was not asked, or gave no valid answer, has none."""
+    """Each member's answer. It is None if the member was not asked, or gave no valid one."""
 
     proposer: dict[str, Any] | None = None  # Its `Proposal`.
     critic: Criticism | None = None
     judge: Ruling | None = None
 
 
-class Change(BaseModel, frozen=True):
+class Change(BaseModel, Result, frozen=True):
+    """A change to the paper strategy `strategy`, from the settings `before` to those `after`."""
+
     id: str = ""
     strategy: str
     status: Status
@@ -79,7 +81,7 @@ class Change(BaseModel, frozen=True):
     jury: Jury = Jury()
     refusals: tuple[Fault, ...] = ()
     held_because: tuple[str, ...] = ()  # Why it needs a person.
-    decided_by: str | None = None
+    decided_by: Decider | None = None
     edits: dict[str, Any] = {}  # The operator's, on approving it.
     note: str = ""
     day: date | None = None  # The close from which it holds.
@@ -87,28 +89,50 @@ class Change(BaseModel, frozen=True):
 
     @property
     def diff(self) -> dict[str, tuple[Any, Any]]:
+        """The old and new value of each setting that it moves."""
         return differences(*map(Strategy.model_validate, (self.before, self.after)))
 
+    def summary(self) -> str:
+        """The settings that it moves, on one line."""
+        return describe(self.diff)
 
-def settings_of(strategy: Strategy) -> dict[str, Any]:
-    return strategy.model_dump(mode="json", exclude_defaults=True)
+    def rows(self) -> list[dict[str, object]]:
+        """Its one row in the list of changes."""
+        names = ("id", "strategy", "status", "author", "decided_by", "day")
+        return [{name: getattr(self, name) for name in names} | {"change": self.summary()}]
+
+    def _json_value(self) -> object:
+        return self.model_dump() | {"diff": self.diff}
+
+
+@dataclass(frozen=True)
+class ChangeEntry(Stamped):
+    """One row of the log. A later row for the same change replaces an earlier one."""
+
+    change_id: str
+    strategy: str
+    status: Status
+    content: Change
+
+
+CHANGES = Log("changes", ChangeEntry, part_rows=1_000)
 
 
 def read_changes(store: Store) -> list[Change]:
-    """Each as it stands now, in the order in which they were proposed."""
-    rows = store.read(CHANGES, columns=["change_id", "content"]).to_pydict()
-    return list(map(Change.model_validate_json, dict(zip(*rows.values(), strict=True)).values()))
+    """Every change as it stands now, in the order in which they were proposed."""
+    return list({entry.change_id: entry.content for entry in CHANGES.read(store)}.values())
 
 
 def applied_changes(store: Store, name: str) -> list[Change]:
-    """Those in force on one strategy, in the order in which they were made."""
-    rows = store.read(CHANGES, columns=["change_id", "status"]).to_pylist()
-    changes = {it.id: it for it in read_changes(store) if it.strategy == name}
-    made = [changes.get(row["change_id"]) for row in rows if row["status"] == "applied"]
-    return [change for change in made if change and change.status == "applied"]
+    """The changes in force on the strategy `name`, in the order in which they were applied."""
+    entries = CHANGES.read(store, strategy=name)
+    latest = {entry.change_id: entry.content for entry in entries}
+    applied = [latest[entry.change_id] for entry in entries if entry.status == "applied"]
+    return [change for change in applied if change.status == "applied"]
 
 
 def find_change(store: Store, change_id: str) -> Change:
+    """The change with this id as it stands now, or `NotFoundError`."""
     changes = {change.id: change for change in read_changes(store)}
     if change_id not in changes:
         raise NotFoundError(unknown("change", change_id, changes))
@@ -116,7 +140,7 @@ def find_change(store: Store, change_id: str) -> Change:
 
 
 def why_not_in_place(before: Strategy, after: Strategy) -> str | None:
-    """A book goes on through a change only if the change can start on a day."""
+    """Why a running account cannot go from `before` to `after`, or None if it can."""
     old, new = before.logic.trees, after.logic.trees
     whole = {name for name, value in before if value != getattr(after, name)}
     whole -= {"params", "ranges", "signals", "entry", "exit", "risk"}
@@ -131,54 +155,64 @@ def why_not_in_place(before: Strategy, after: Strategy) -> str | None:
 
 
 def store_change(store: Store, change: Change, undone: Sequence[Change] = ()) -> Change:
-    """Record it. If its status is `applied`, the strategy changes in the same transaction."""
+    """Record `change`, and give it with its id. Those in `undone` are marked so.
+
+    If its status is `applied`, the strategy changes in the same transaction.
+    """
     with store.transaction() as transaction:
         update: dict[str, Any] = {"id": change.id or f"c{len(read_changes(store)) + 1}"}
-        now = {"recorded_at": datetime.now(UTC)}
         if change.status == "applied":
             paper, after = find_paper(store, change.strategy), Strategy.model_validate(change.after)
             if settings_of(paper.strategy) != change.before:
-                raise RainierError(
-                    f"{paper.name} has changed since this was proposed. Propose anew."
+                raise RefusedError(
+                    f"{paper.name} has changed since this was proposed. Propose it again."
                 )
             if obstacle := why_not_in_place(paper.strategy, after):
-                raise RainierError(obstacle)
-            update["day"] = today(store)
-            append_action(transaction, "change", paper.name, update["day"], after)
+                raise RefusedError(obstacle)
+            update["day"] = last_close(store)
+            entry = PaperEntry(
+                action="change", name=paper.name, day=update["day"], settings=settings_of(after)
+            )
+            PAPER_STRATEGIES.append(transaction, [entry])
         change = change.model_copy(update=update)
-        records = [
-            now
-            | {"change_id": it.id, "strategy": it.strategy, "status": it.status}
-            | {"content": it.model_dump_json()}
-            for it in (*(each.model_copy(update={"status": "undone"}) for each in undone), change)
+        marked = [each.model_copy(update={"status": "undone"}) for each in undone]
+        entries = [
+            ChangeEntry(it.id, it.strategy, it.status, it, recorded_at=clock.now())
+            for it in (*marked, change)
         ]
-        transaction.append(CHANGES, pa.Table.from_pylist(records, CHANGES.schema))
+        CHANGES.append(transaction, entries)
     return change
 
 
-def revert_losers(store: Store, runs: Mapping[str, Simulation]) -> list[Change]:
-    """Undo all such changes since a person last decided, if the book fell too far after any."""
+def revert_losers(store: Store, runs: Mapping[str, "Simulation"]) -> list[Change]:
+    """Fire the loss trigger where it is due, and give the reverts. `runs` are by strategy.
+
+    If equity fell too far after any change that no person approved, all such changes since a
+    person last decided are undone.
+    """
     reverts = []
-    for name, run in runs.items() if store.read(CHANGES, columns=["status"]).num_rows else ():
-        made = applied_changes(store, name)
-        chain = list(takewhile(lambda it: it.revert_at_loss_pct, reversed(made)))[::-1]
-        for change in chain:
-            assert change.day and change.revert_at_loss_pct
-            curve = run.outcomes.equity.curve[run.corpus.session(change.day) - run.span.first :]
-            if (
-                len(curve)
-                and (loss := 100 * (1 - curve.min() / curve[0])) >= change.revert_at_loss_pct
-            ):
-                revert = Change(
-                    strategy=name,
-                    status="applied",
-                    author=LOSS_TRIGGER,
-                    decided_by=LOSS_TRIGGER,
-                    trigger=f"A loss of {loss:.2f}% since {change.id}.",
-                    reason=f"Undo {', '.join(each.id for each in chain)}.",
-                    before=chain[-1].after,
-                    after=chain[0].before,
-                )
-                reverts.append(store_change(store, revert, chain))
-                break
+    for name, run in runs.items():
+        applied = applied_changes(store, name)
+        unapproved = list(takewhile(lambda it: it.revert_at_loss_pct, reversed(applied)))[::-1]
+        if trigger := _loss_trigger(run, unapproved):
+            revert = Change(
+                strategy=name,
+                status="applied",
+                author="loss trigger",
+                decided_by="loss trigger",
+                trigger=trigger,
+                reason=f"Undo {', '.join(each.id for each in unapproved)}.",
+                before=unapproved[-1].after,
+                after=unapproved[0].before,
+            )
+            reverts.append(store_change(store, revert, unapproved))
     return reverts
+
+
+def _loss_trigger(run: "Simulation", changes: Sequence[Change]) -> str | None:
+    for change in changes:
+        assert change.day and change.revert_at_loss_pct
+        curve = run.outcomes.equity.curve[run.corpus.session(change.day) - run.span.first :]
+        if len(curve) and (loss := 100 * (1 - curve.min() / curve[0])) >= change.revert_at_loss_pct:
+            return f"A loss of {loss:.2f}% since {change.id}."
+    return None

@@ -1,22 +1,23 @@
-"""Choosing each candidate's shadow basket from what is stored now, and checking it by replay."""
+"""Deciding each shadow's basket from what is stored now, and checking the record by replay."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from functools import partial
 
-import pyarrow as pa
 from filelock import FileLock
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.plan import Period, Plan, scoreable_days
-from rainier_ab.experiments.registry import Row
-from rainier_ab.forward import clock as forward_clock
-from rainier_ab.forward.decisions import SHADOW, Decisions, final_decisions
+from rainier_ab.forward import clock
+from rainier_ab.forward.decisions import DECISIONS, DailyDecisions, Decision, final_decisions
+from rainier_ab.forward.settlement import FalseMoves
 from rainier_ab.market.changes import market_revision
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import BOOKS
+from rainier_ab.progress import announce
 from rainier_ab.scoring.windows import Span
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -24,12 +25,11 @@ from rainier_ab.workspace import Workspace
 RECENT_SESSIONS = 3
 
 
-def clock() -> datetime:
-    return forward_clock.now()
-
-
 def decide_all(workspace: Workspace, plans: Iterable[Plan]) -> tuple[int, list[str]]:
-    """The count of new decisions, and the errors. One experiment's fault costs no other its day."""
+    """Decide each plan's baskets, and give the count of new decisions and the errors.
+
+    An error in one experiment does not stop the others, which would miss their deadline.
+    """
     count, errors = 0, []
     for plan in plans:
         try:
@@ -40,44 +40,56 @@ def decide_all(workspace: Workspace, plans: Iterable[Plan]) -> tuple[int, list[s
 
 
 def decide_baskets(workspace: Workspace, plan: Plan) -> int:
-    """Record the latest day's baskets, and those of days missed since. Count the new rows.
+    """Record the latest day's baskets, and those of days missed since. Give the count of new rows.
 
-    Until the next open, new data makes a new decision. After it, a day is never decided again.
+    Until the next open, new data makes a new decision. After it, a day is decided again only if
+    the candidate keeps positions and had acted on a move that was not real.
     """
-    experiment, store = plan.experiment, workspace.store
+    experiment, store, calendar = plan.experiment, workspace.store, workspace.calendar
     # One at a time, so that a decision from older data cannot land after one from newer data.
     with FileLock(store.folder / f".shadow-{experiment.id}.lock"):
         revision = market_revision(store)
         # A scrape that is misdated into the future must not have its days decided in advance.
-        begun = workspace.calendar.shift(clock().date() + timedelta(1), -1)
+        begun = calendar.shift(clock.now().date() + timedelta(1), -1)
         today = min(latest_day(workspace, experiment.scope), begun)
         known = _known_decisions(workspace, experiment, today)
-        rows = _baskets(workspace, plan, known, today)
-        deadlines = {
-            day: workspace.calendar.opens_at(workspace.calendar.shift(day, 1))
-            for day in {row["date"] for row in rows}
-        }
+        evaluator, baskets = _baskets(workspace, plan, known, today)
+        redo_from = _redo_from(evaluator, known)
+        days = {day for _, by_day in baskets for day in by_day}
+        deadlines = {day: clock.deadline(calendar, "shadow", day) for day in days}
 
-        def is_due(row: Row) -> bool:
-            days = known[row["candidate_key"]]
-            if earlier := days.get(row["date"]):
-                return not row["caught_up"] and earlier.data_revision != revision
-            # No shadow starts on an old day of train or the holdout.
-            return bool(days or not row["caught_up"] or row["date"] > plan.last_day)
+        def decide(
+            candidate: Candidate, day: date, symbols: list[str], now: datetime
+        ) -> Decision | None:
+            key, is_late = experiment.key(candidate), now >= deadlines[day]
+            new = Decision(day, experiment.id, candidate.id, key, symbols, now, is_late, revision)
+            if (earlier := known[key].get(day)) is None:
+                # No shadow starts on an old day of train or the holdout.
+                return new if known[key] or not is_late or day > plan.last_day else None
+            if day >= redo_from.get(key, date.max):
+                return replace(new, caught_up=earlier.caught_up, redone=True)
+            return new if not is_late and earlier.data_revision != revision else None
 
         with store.transaction() as transaction:
             # The clock is read last, so that a slow decision is not dated before the open.
-            now = clock()
-            for row in rows:
-                is_late = now >= deadlines[row["date"]]
-                row |= {"decided_at": now, "caught_up": is_late, "data_revision": revision}
-            due = list(filter(is_due, rows))
-            transaction.append(SHADOW, pa.Table.from_pylist(due, SHADOW.schema))
+            now = clock.now()
+            due = [
+                decision
+                for candidate, by_day in baskets
+                for day, symbols in by_day.items()
+                if (decision := decide(candidate, day, symbols, now))
+            ]
+            DECISIONS.append(transaction, due)
+    if redo_from:
+        announce(
+            f"A move on {min(redo_from.values())} was not real, so the shadows of {experiment.id} "
+            "that acted on it are redone from that day."
+        )
     return len(due)
 
 
 def latest_day(workspace: Workspace, scope: Scope) -> date:
-    """The last session with prices or, where they are read, a book."""
+    """The last session with prices or, where `scope` reads books, with a book."""
     books = workspace.store.extent(BOOKS) if scope.books else None
     last = max(scoreable_days(workspace, scope).last, books.last if books else date.min)
     return workspace.calendar.shift(last + timedelta(1), -1)
@@ -86,7 +98,7 @@ def latest_day(workspace: Workspace, scope: Scope) -> date:
 def replayed_baskets(
     evaluator: Evaluator, candidate: Candidate, days: Window, on_paper: bool = True
 ) -> dict[date, list[str]]:
-    """What the candidate picks on each evening, starting flat on the first."""
+    """The candidate's picks at each close, from a flat start. With `on_paper`, halts apply."""
     corpus = evaluator.corpus
     span = Span(corpus.session(days.first), corpus.session(days.last), on_paper=on_paper)
     picks = evaluator.picks(candidate, span)[span.first : span.last + 1]
@@ -96,7 +108,9 @@ def replayed_baskets(
     }
 
 
-def _known_decisions(workspace: Workspace, experiment: Experiment, today: date) -> Decisions:
+def _known_decisions(
+    workspace: Workspace, experiment: Experiment, today: date
+) -> dict[str, DailyDecisions]:
     """Only the recent ones where they suffice, so that the cost does not grow with the history."""
     if not experiment.champion.candidate.type.keeps_positions:
         since = workspace.calendar.shift(today, -RECENT_SESSIONS)
@@ -106,7 +120,9 @@ def _known_decisions(workspace: Workspace, experiment: Experiment, today: date) 
     return final_decisions(workspace.store, experiment.id)
 
 
-def _baskets(workspace: Workspace, plan: Plan, known: Decisions, today: date) -> list[Row]:
+def _baskets(
+    workspace: Workspace, plan: Plan, known: Mapping[str, DailyDecisions], today: date
+) -> tuple[Evaluator, list[tuple[Candidate, dict[date, list[str]]]]]:
     """Each candidate's baskets from its last decision, or from its first if it keeps positions."""
     experiment = plan.experiment
     # A scrape may be dated today and come before today's open, when yesterday is not yet settled.
@@ -116,21 +132,31 @@ def _baskets(workspace: Workspace, plan: Plan, known: Decisions, today: date) ->
         resume = max(min(days), min(max(days), yesterday))
         firsts.append(min(days) if candidate.type.keeps_positions else resume)
     evaluator = Evaluator.open(workspace, plan, Period("shadow", Window(min(firsts), today)))
-    return [
-        {
-            "date": day,
-            "experiment_id": experiment.id,
-            "candidate_id": candidate.id,
-            "candidate_key": experiment.key(candidate),
-            "symbols": symbols,
-        }
+    return evaluator, [
+        (candidate, replayed_baskets(evaluator, candidate, Window(first, today)))
         for candidate, first in zip(experiment.candidates, firsts, strict=True)
-        for day, symbols in replayed_baskets(evaluator, candidate, Window(first, today)).items()
     ]
+
+
+def _redo_from(evaluator: Evaluator, known: Mapping[str, DailyDecisions]) -> dict[str, date]:
+    """By the key of each candidate that acted on a false move, the first day to decide again."""
+    workspace, experiment = evaluator.workspace, evaluator.experiment
+    if not experiment.champion.candidate.type.keeps_positions:
+        return {}
+    corpus_at = partial(workspace.corpus, evaluator.period.window, experiment.scope)
+    moves = FalseMoves(workspace.store, evaluator.corpus, corpus_at)
+    # The last day is always among them, as its new revision shows that the move was dealt with.
+    return {
+        key: min(day, max(known[key]))
+        for key in map(experiment.key, experiment.candidates)
+        if (day := moves.first_acted_on([known[key]]))
+    }
 
 
 @dataclass(frozen=True, order=True)
 class Disagreement:
+    """A day on which a recorded basket differs from a replay on today's data."""
+
     date: date
     candidate_key: str
     only_on_paper: list[str]
@@ -140,12 +166,15 @@ class Disagreement:
         paper, replay = " ".join(self.only_on_paper), " ".join(self.only_in_replay)
         return (
             f"{self.date}: {self.candidate_key} traded [{paper}] on paper where a replay picks "
-            f"[{replay}]. Data that came late or was corrected does this, and so does a halt."
+            f"[{replay}]. The usual causes are late or corrected data, and a halt."
         )
 
 
 def disagreements(workspace: Workspace, plan: Plan) -> list[Disagreement]:
-    """Newest first. They come of data that arrived late or was corrected, or of look-ahead."""
+    """The shadow's on-time decisions that a replay would not make, newest first.
+
+    They come of data that arrived late or was corrected, or of look-ahead.
+    """
     experiment = plan.experiment
     decisions = final_decisions(workspace.store, experiment.id)
     shadowed = [(each, decisions[experiment.key(each)]) for each in experiment.candidates]

@@ -1,48 +1,45 @@
-"""The append-only record of the baskets that were chosen on paper."""
+"""The one log of forward decisions: what each shadow and paper account wanted at the next open."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.forward.paper_log import PAPER_DAYS
+from rainier_ab.forward.clock import ForwardTest
 from rainier_ab.market.columns import distinct
-from rainier_ab.market.history import Scope
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table
+from rainier_ab.store.log import Log
+from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 
-SHADOW = Table(
-    "shadow",
-    pa.schema(
-        {
-            "date": pa.date32(),
-            "experiment_id": pa.string(),
-            "candidate_id": pa.string(),
-            "candidate_key": pa.string(),
-            "symbols": pa.list_(pa.string()),
-            "decided_at": TIMESTAMP,
-            "caught_up": pa.bool_(),
-            "data_revision": pa.int64(),
-        }
-    ),
-    day_column="date",
-    part_rows=10_000,
-)
+if TYPE_CHECKING:
+    from rainier_ab.experiments.experiment import Experiment
+    from rainier_ab.market.history import Scope
 
 
-class Decision(NamedTuple):
+@dataclass(frozen=True)
+class Decision:
+    """The symbols to hold after the open that follows `date`. A day's last decision counts."""
+
+    date: date
+    experiment_id: str | None  # None for a paper account.
+    candidate_id: str  # For a paper account, this and the key are its name.
+    candidate_key: str
     symbols: list[str]
     decided_at: datetime
-    caught_up: bool  # Made after the next open, so nobody could have traded it.
-    data_revision: int  # That of the last change to the market data before it.
+    caught_up: bool | None  # A shadow first decided this day after its deadline: it is no evidence.
+    data_revision: int  # It saw the market data as of this revision of the store.
+    kind: ForwardTest = "shadow"
+    equity: float | None = None  # A paper account's, at the close.
+    redone: bool = False  # It replaces a decision that followed a move that was not real.
 
 
-Decisions = dict[str, dict[date, Decision]]
+DECISIONS = Log("shadow", Decision, day_column="date", part_rows=10_000)
+SHADOW = DECISIONS
+DailyDecisions = dict[date, Decision]
 
 
 def final_decisions(
@@ -51,36 +48,57 @@ def final_decisions(
     first: date | None = None,
     last: date | None = None,
     revision: int | None = None,
-) -> Decisions:
-    """By candidate key and day, the last decision, which is the one that trades."""
-    rows = store.read(SHADOW, first, last, revision)
-    rows = rows.filter(pc.equal(rows["experiment_id"], experiment_id))
-    columns = (rows[name].to_pylist() for name in ("candidate_key", "date", *Decision._fields))
-    decisions: Decisions = defaultdict(dict)
-    for key, day, *decision in zip(*columns, strict=True):
-        decisions[key][day] = Decision(*decision)
-    return decisions
+) -> dict[str, DailyDecisions]:
+    """The decisions that count in an experiment's shadow, by candidate key and day."""
+    return _last_of_each_day(
+        DECISIONS.read(store, first, last, revision, experiment_id=experiment_id)
+    )
+
+
+def paper_decisions(store: Store, first: date) -> dict[str, DailyDecisions]:
+    """The decisions that count in the paper accounts from `first` on, by name and day."""
+    return _last_of_each_day(DECISIONS.read(store, first, kind="paper"))
+
+
+def _last_of_each_day(decisions: Iterable[Decision]) -> dict[str, DailyDecisions]:
+    found: dict[str, DailyDecisions] = defaultdict(dict)
+    for decision in decisions:
+        found[decision.candidate_key][decision.date] = decision
+    return found
 
 
 def paper_scope(
-    store: Store, experiment: Experiment, window: Window, revision: int | None = None
-) -> Scope:
-    """With the bars of all that was bought, which a corrected book may no longer list."""
-    rows = store.read(SHADOW, window.first, window.last, revision, ["experiment_id", "symbols"])
+    store: Store, experiment: "Experiment", window: Window, revision: int | None = None
+) -> "Scope":
+    """The experiment's scope, with all that its shadow bought, which a revised book may omit."""
+    rows = store.read(DECISIONS, window.first, window.last, revision, ["experiment_id", "symbols"])
     bought = pc.list_flatten(rows["symbols"].filter(pc.equal(rows["experiment_id"], experiment.id)))
     return replace(experiment.scope, symbols=experiment.scope.symbols.union(distinct(bought)))
 
 
+def latest_shadow_day(store: Store) -> date | None:
+    """The last day that any shadow has decided, or None."""
+    rows = store.read(DECISIONS, columns=["date", "kind"]).filter(pc.field("kind") == "shadow")
+    day: date | None = pc.max(rows["date"]).as_py()
+    return day
+
+
 def shadow_rows(store: Store, first: date | None, last: date | None) -> pa.Table:
-    """Every decision, with its symbols as text. `final` marks each day's last one."""
-    rows = store.read(SHADOW, first, last)
+    """The table of `show shadow`: symbols are text, and `final` marks each day's last decision."""
+    rows = store.read(DECISIONS, first, last).filter(pc.field("kind") == "shadow")
     is_final = ~rows.select(["date", "candidate_key"]).to_pandas().duplicated(keep="last")
     at = rows.schema.get_field_index("symbols")
-    rows = rows.set_column(at, "symbols", pc.binary_join(rows["symbols"], " "))
-    rows = rows.append_column("final", pa.array(is_final, pa.bool_())).drop_columns("revision")
-    return rows.sort_by("date")
+    return (
+        rows.set_column(at, "symbols", pc.binary_join(rows["symbols"], " "))
+        .drop_columns(["kind", "equity", "redone", "revision"])
+        .append_column("final", pa.array(is_final, pa.bool_()))
+        .append_column("redone", rows["redone"])
+        .sort_by("date")
+    )
 
 
 def paper_rows(store: Store, first: date | None, last: date | None) -> pa.Table:
-    """Every decision of a paper account dated `first` to `last`, as `show paper` lists them."""
-    return store.read(PAPER_DAYS, first, last)
+    """The table of `show paper`: every decision of a paper account, with its equity."""
+    rows = store.read(DECISIONS, first, last).filter(pc.field("kind") == "paper")
+    rows = rows.select(["decided_at", "candidate_id", "date", "symbols", "equity", "revision"])
+    return rows.rename_columns({"decided_at": "recorded_at", "candidate_id": "name"})

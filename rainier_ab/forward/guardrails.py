@@ -1,143 +1,144 @@
-"""The limits on paper trading. They are no settings, so no strategy or model can loosen them."""
+"""The limits on paper trading. They are not settings, so no strategy or model can loosen them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rainier_ab.arrays import Floats
-from rainier_ab.candidates.rules.halts import Halt
+from rainier_ab.candidates.rules.halts import Halt, Limit
 from rainier_ab.forward.paper_account import PaperAccount
 from rainier_ab.forward.paper_log import PaperStrategy
-from rainier_ab.market.corpus import Corpus
 from rainier_ab.scoring.equity import Equity
 
 MAX_DAILY_LOSS, MAX_DRAWDOWN, MAX_EXPOSURE = 0.02, 0.10, 2.0
 MAX_LOSSES_IN_A_ROW = 5
 SHARPE_SHARE, SHARPE_DAYS = 0.5, 30
-# A stored halt is matched to its limit by these words in its reason.
-DAILY_LOSS, DRAWDOWN, EXPOSURE = "a daily loss", "a drawdown", "gross exposure"
-LOSSES, SHARPE = "losing trades in a row", "its Sharpe ratio"
-LIMITS = DAILY_LOSS, DRAWDOWN, EXPOSURE, LOSSES, SHARPE
-# For a limit's words, the session after which it counts, or None while it is tripped.
-Watch = Callable[[str], int | None]
 
 
-class Breach(NamedTuple):
+class _Breach(NamedTuple):
+    limit: Limit
     session: int
     reason: str
 
 
-def account_breaches(returns: Floats, exposure: Floats, watch: Watch) -> Iterator[Breach]:
-    """The first breach of each limit. Both arrays have a value for every session."""
-    limits: list[tuple[str, float, Callable[[int], Floats]]] = [
-        (DAILY_LOSS, MAX_DAILY_LOSS, lambda first: -returns[first:]),
-        (DRAWDOWN, MAX_DRAWDOWN, lambda first: Equity(returns[first:]).drawdowns[1:]),
-        (EXPOSURE, MAX_EXPOSURE, lambda first: exposure[first:]),
-    ]
-    for what, limit, values_from in limits:
-        if (since := watch(what)) is None:
-            continue
-        values = values_from(since + 1)
-        for at in np.flatnonzero(values >= limit - 1e-12)[:1].tolist():
-            yield Breach(since + 1 + at, f"{what} of {values[at]:.1%} (the limit is {limit:.0%})")
+def enforce_guardrails(
+    accounts: Sequence[PaperAccount], stopped: Sequence[PaperStrategy], redone: Sequence[Halt] = ()
+) -> list[Halt]:
+    """Make the accounts obey each halt that is due, earliest first, and give those halts.
+
+    `stopped` strategies still count in the total. `redone` has the halts of days that are being
+    traded again: one that is still due is given as it was, with any lifting of it.
+    """
+    known = {(halt.target, halt.day, halt.limit): halt for halt in redone}
+    halts: list[Halt] = []
+    while due := list(_due(accounts, stopped)):
+        first = min(due, key=lambda halt: halt.day)
+        halts.append(known.pop((first.target, first.day, first.limit), first))
+        for account in accounts:
+            account.obey(halts[-1])
+    return halts
 
 
-def losing_streak(results: Sequence[tuple[int, float]], watch: Watch) -> Iterator[Breach]:
-    """`results` has each finished trade's last session and profit, in order of exit."""
-    if (since := watch(LOSSES)) is None:
+def _due(accounts: Sequence[PaperAccount], stopped: Sequence[PaperStrategy]) -> Iterator[Halt]:
+    for account in accounts:
+        for breach in (*_losing_streak(account), *_fallen_sharpe(account)):
+            yield _halt(breach, [account], account.paper)
+    for breach in _breaches_of_total(accounts, stopped):
+        yield _halt(breach, accounts)
+
+
+def _halt(
+    breach: _Breach, accounts: Sequence[PaperAccount], paper: PaperStrategy | None = None
+) -> Halt:
+    """On `paper`, or else on everything."""
+    corpus = accounts[0].corpus
+    # Revised prices may show a breach on a day that is settled, and it cannot undo that day.
+    unsettled = max(account.strategy.settled for account in accounts) + 1
+    return Halt(
+        action="halt",
+        author="guardrail",
+        reach="strategy" if paper else "everything",
+        target=paper.name if paper else "",
+        settings_hash=paper.versions[-1].hash if paper else "",
+        reason=breach.reason,
+        day=corpus.day(breach.session),
+        paper_day=corpus.day(max(breach.session, unsettled)),
+        limit=breach.limit,
+    )
+
+
+def _counted_since(account: PaperAccount, limit: Limit) -> int | None:
+    """The session after which a limit counts, or None while it is tripped.
+
+    Lifting one limit's halt restarts no other limit's count.
+    """
+    lifted = [halt.lifted for halt in account.halts if halt.limit == limit]
+    if None in lifted:
+        return None
+    return max((account.corpus.session(day) for day in lifted if day), default=0)
+
+
+def _losing_streak(account: PaperAccount) -> Iterator[_Breach]:
+    if (since := _counted_since(account, "losing_streak")) is None:
         return
     losses = 0
-    for exited, profit in results:
+    for exited, profit in account.trade_results():
         losses = losses + 1 if exited > since and profit < 0 else 0
         if losses == MAX_LOSSES_IN_A_ROW:
-            yield Breach(exited, f"{losses} {LOSSES}")
+            yield _Breach("losing_streak", exited, f"{losses} losing trades in a row")
             return
 
 
-def fallen_sharpe(
-    returns: Floats, first: int, usual: float | None, watch: Watch
-) -> Iterator[Breach]:
-    """`returns` are those that follow the session `first`, and `usual` is a daily ratio."""
-    if (since := watch(SHARPE)) is None or usual is None or usual <= 0:
+def _fallen_sharpe(account: PaperAccount) -> Iterator[_Breach]:
+    usual, first = account.usual_sharpe, account.run.span.first
+    if (since := _counted_since(account, "sharpe")) is None or usual is None or usual <= 0:
         return
     since = max(since, first)
-    returns = returns[since - first :]
+    returns = account.run.returns[since - first :]
     for days in range(SHARPE_DAYS, len(returns) + 1):
         sharpe = Equity(returns[:days]).daily_sharpe
         if sharpe is not None and sharpe < SHARPE_SHARE * usual:
-            reason = f"{SHARPE} over {days} days is under half that of the year before"
-            yield Breach(since + days, reason)
+            reason = f"its Sharpe ratio over {days} days is under half that of the year before"
+            yield _Breach("sharpe", since + days, reason)
             return
 
 
-def enforce_guardrails(
-    books: Sequence[PaperAccount], stopped: Sequence[PaperStrategy], recorded: Sequence[Halt] = ()
-) -> list[Halt]:
-    """Make the books obey each halt that is due, earliest first, and give those halts.
-
-    `recorded` has the halts of days that are being traded again. One that is still due is given as
-    it was, with any lifting of it.
-    """
-    trips: list[Halt] = []
-    while due := list(_due(books, stopped)):
-        trip = min(due, key=lambda halt: halt.day)
-        trips.append(next((it for it in recorded if _breach(it) == _breach(trip)), trip))
-        for book in books:
-            book.obey(trips[-1])
-    return trips
-
-
-def _breach(halt: Halt) -> tuple[object, ...]:
-    return halt.target, halt.day, [limit for limit in LIMITS if limit in halt.reason]
-
-
-def _due(books: Sequence[PaperAccount], stopped: Sequence[PaperStrategy]) -> Iterator[Halt]:
-    for book in books:
-        watch, run = partial(_counted_since, book), book.run
-        for breach in (
-            *losing_streak(book.results(), watch),
-            *fallen_sharpe(run.returns, run.span.first, book.usual_sharpe, watch),
-        ):
-            days = _days(breach, [book])
-            who = book.paper.name, book.paper.versions[-1].hash
-            yield Halt("halt", "guardrail", "strategy", *who, breach.reason, *days)
-    # The account's halts reach every book.
-    watch = partial(_counted_since, books[0])
-    for breach in account_breaches(*_returns_and_exposure(books, stopped), watch):
-        yield Halt("halt", "guardrail", "everything", "", "", breach.reason, *_days(breach, books))
+def _breaches_of_total(
+    accounts: Sequence[PaperAccount], stopped: Sequence[PaperStrategy]
+) -> Iterator[_Breach]:
+    """The first breach of each limit on all the accounts together."""
+    returns, exposure = _total_returns_and_exposure(accounts, stopped)
+    limits: list[tuple[Limit, str, float, Callable[[int], Floats]]] = [
+        ("daily_loss", "a daily loss", MAX_DAILY_LOSS, lambda first: -returns[first:]),
+        ("drawdown", "a drawdown", MAX_DRAWDOWN, lambda at: Equity(returns[at:]).drawdowns[1:]),
+        ("exposure", "gross exposure", MAX_EXPOSURE, lambda first: exposure[first:]),
+    ]
+    for limit, words, most, values_from in limits:
+        # A halt on everything applies to every account, so any one of them has it.
+        if (since := _counted_since(accounts[0], limit)) is None:
+            continue
+        values = values_from(since + 1)
+        for at in np.flatnonzero(values >= most - 1e-12)[:1].tolist():
+            reason = f"{words} of {values[at]:.1%} (the limit is {most:.0%})"
+            yield _Breach(limit, since + 1 + at, reason)
 
 
-def _counted_since(book: PaperAccount, limit: str) -> int | None:
-    """Lifting one limit's halt forgives no other limit."""
-    lifted = [it.lifted for it in book.halts if it.author == "guardrail" and limit in it.reason]
-    if None in lifted:
-        return None
-    return max((book.corpus.session(day) for day in lifted if day), default=0)
-
-
-def _days(breach: Breach, books: Sequence[PaperAccount]) -> tuple[date, date]:
-    """Revised prices may show a breach on a day that is settled, and it cannot undo that day."""
-    corpus, unsettled = books[0].corpus, max(book.trader.settled for book in books) + 1
-    return corpus.day(breach.session), corpus.day(max(breach.session, unsettled))
-
-
-def _returns_and_exposure(
-    books: Sequence[PaperAccount], stopped: Sequence[PaperStrategy]
+def _total_returns_and_exposure(
+    accounts: Sequence[PaperAccount], stopped: Sequence[PaperStrategy]
 ) -> tuple[Floats, Floats]:
-    """For every session. A book whose prices are late stands where it last did."""
-    corpus = books[0].corpus
+    """For every session. An account whose prices are late stands where it last did."""
+    corpus = accounts[0].corpus
     before, after, gross = np.zeros((3, len(corpus.sessions)))
-    curves = [_recorded_curve(corpus, paper) for paper in stopped]
-    for book in books:
-        span = book.run.span
-        exposure = np.nan_to_num(book.run.exposure[span.first :][: len(book.equity)], posinf=0)
-        late = (0, len(gross) - span.first - len(book.equity))
-        curves.append((span.first, np.pad(book.equity, late, "edge")))
-        gross[span.first :] += np.pad(book.equity * exposure, late, "edge")
+    curves = [(corpus.session(paper.started), _recorded_equity(paper)) for paper in stopped]
+    for account in accounts:
+        first, equity = account.run.span.first, account.equity
+        exposure = np.nan_to_num(account.run.exposure[first:][: len(equity)], posinf=0)
+        late = (0, len(gross) - first - len(equity))
+        curves.append((first, np.pad(equity, late, "edge")))
+        gross[first:] += np.pad(equity * exposure, late, "edge")
     for first, equity in curves:
+        equity = equity[: len(gross) - first]
         days = slice(first + 1, first + len(equity))
         before[days] += equity[:-1]
         after[days] += equity[1:]
@@ -145,7 +146,5 @@ def _returns_and_exposure(
     return returns, np.divide(gross, after, out=np.zeros_like(after), where=after > 0)
 
 
-def _recorded_curve(corpus: Corpus, paper: PaperStrategy) -> tuple[int, Floats]:
-    """What a stopped strategy gained or lost stays in the account."""
-    equity = [paper.evenings[day].equity for day in sorted(paper.evenings)]
-    return corpus.session(paper.started), np.array(equity)
+def _recorded_equity(paper: PaperStrategy) -> Floats:
+    return np.array([paper.decisions[day].equity for day in sorted(paper.decisions)], float)

@@ -10,21 +10,22 @@ from rainier_ab.candidates.overrides import differences
 from rainier_ab.candidates.protocol import CHAMPION_ID, Candidate
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.type import Rules, as_candidate
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError
 from rainier_ab.experiments.champion import Champion, ChampionHeader
-from rainier_ab.forward import change_log
-from rainier_ab.forward.approvals import read_policy, routed
+from rainier_ab.forward.approvals import apply_policy, read_policy
 from rainier_ab.forward.change_log import (
+    OPERATOR_ASKED,
     Change,
     Criticism,
     Jury,
     Ruling,
     Severity,
     applied_changes,
-    settings_of,
+    read_changes,
     store_change,
+    why_not_in_place,
 )
-from rainier_ab.forward.paper_log import PaperStrategy, find_paper
+from rainier_ab.forward.paper_log import PaperStrategy, find_paper, settings_of
 from rainier_ab.forward.paper_trading import catch_up, trade_paper
 from rainier_ab.llm.gateway import Gateway
 from rainier_ab.llm.questions import Fault, Question
@@ -62,6 +63,8 @@ widen a stop by over a quarter, more than double a size or add a symbol."""
 
 @dataclass(frozen=True)
 class Hearing:
+    """What the critic and the judge said of a change, and what was wrong in their answers."""
+
     critic: Criticism | None
     judge: Ruling | None
     doubts: list[str]  # Each sends the change to a person.
@@ -69,6 +72,7 @@ class Hearing:
 
 
 def hear(gateway: Gateway, model: Model, case: Mapping[str, Any], figures: Figures) -> Hearing:
+    """Ask the critic about `case` and its `figures`, and then the judge about the criticism."""
     prompt = json.dumps({**case, "figures": figures})
     heard = gateway.ask(Question("critic", model, _CRITIC, prompt, Criticism, 0.3))
     faults = [fault for faults in heard.rejections for fault in faults]
@@ -104,14 +108,17 @@ def propose_change(
     name: str,
     model: Model | None = None,
     candidate: str | None = None,
-    trigger: str = "The operator asked.",
+    trigger: str = OPERATOR_ASKED,
 ) -> Change:
-    """`candidate` names one from the registry, such as a finalist. Without it, `model` proposes.
+    """Record one change to the paper strategy `name`, and give it with its status.
 
+    `candidate` names settings from the registry, such as a finalist. Without it, `model` proposes.
     Models are shown train alone, as the days on paper may be an experiment's holdout.
     """
     if model is None and candidate is None:
-        raise RainierError("Name who proposes: --model NAME, or --candidate from the registry.")
+        raise InvalidOptionError(
+            "Give --model NAME to propose a change, or --candidate from the registry."
+        )
     store, policy = workspace.store, read_policy(workspace)
     catch_up(workspace)
     paper, gateway = find_paper(store, name), Gateway(store, Limits())
@@ -128,14 +135,14 @@ def propose_change(
             if found.candidate.hash == current.hash:
                 return [Fault("repeat", "That changes nothing.")]
             after = Strategy.model_validate(found.candidate.settings)
-            if obstacle := change_log.why_not_in_place(paper.strategy, after):
+            if obstacle := why_not_in_place(paper.strategy, after):
                 return [Fault("closed", obstacle)]
         return found
 
     mandate = policy.mandate(name)
     case: dict[str, Any] = {"trigger": trigger, "settings": open_to_change(kind, current)}
     # Without these, a second asking would be the same question, and get its stored answer.
-    past = [it for it in change_log.read_changes(store) if it.strategy == name]
+    past = [it for it in read_changes(store) if it.strategy == name]
     case |= {"proposal": len(past) + 1, "earlier": [describe(it.diff) for it in past[-5:]]}
     case |= {"leeway": mandate.model_dump()["params"]} if mandate else {}
     if candidate is not None:
@@ -176,7 +183,7 @@ def propose_change(
     # The models took time, so the policy and the halts are read again, and under the lock.
     with store.locked():
         catch_up(workspace)
-        change = store_change(store, routed(workspace, change))
+        change = store_change(store, apply_policy(workspace, change))
         if change.status == "applied":
             trade_paper(workspace)
     return change

@@ -1,78 +1,128 @@
-"""One strategy on paper: what it recorded, and then what it signals, less what a halt stops."""
+"""One strategy's paper account: what it recorded, then what it signals, less what a halt stops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from typing import Any
 
 import numpy as np
 
-from rainier_ab.candidates.expressions import nodes
-from rainier_ab.candidates.expressions.nodes import Node
+from rainier_ab.candidates.protocol import CHAMPION_ID, Replay
 from rainier_ab.candidates.rules.halts import Halt
-from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
-from rainier_ab.candidates.rules.logic import Logic, bound
-from rainier_ab.candidates.rules.series import given
-from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.candidates.rules.simulator import Simulation, Simulator
+from rainier_ab.candidates.rules.replay import RulesReplay
+from rainier_ab.candidates.rules.simulator import Simulation
 from rainier_ab.candidates.rules.supervision import SupervisedStrategy
 from rainier_ab.candidates.rules.trades import finished, still_open
-from rainier_ab.forward.paper_log import Evening, PaperStrategy
+from rainier_ab.candidates.rules.type import Rules, as_candidate
+from rainier_ab.experiments.champion import Champion, ChampionHeader
+from rainier_ab.experiments.experiment import experiment_of_one
+from rainier_ab.experiments.plan import Period, Plan
+from rainier_ab.forward import clock
+from rainier_ab.forward.decisions import Decision
+from rainier_ab.forward.paper_log import PaperStrategy
+from rainier_ab.forward.settlement import ForwardEvaluator
 from rainier_ab.market.bars import SESSIONS_BEFORE_PAYOUT
+from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.suspects import Suspect
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.stakes import Stakes
 from rainier_ab.scoring.windows import Span
-from rainier_ab.search.strategy_run import Readings
-from rainier_ab.search.study import terms_of
+from rainier_ab.window import Window
+from rainier_ab.workspace import Workspace
+
+# By cost, the maker of replays that accounts on one corpus share, and with it their indicators.
+SharedReplays = dict[float, Callable[[Any], Replay]]
 
 
-def with_earlier(simulator: Simulator, earlier: Sequence[tuple[date, Strategy]]) -> Simulator:
-    """`earlier` has each former version, oldest first, and the close at which it was replaced.
+class AccountEvaluator(ForwardEvaluator):
+    """A paper strategy as an experiment of one. It may spend sealed days, as trading must go on.
 
-    Stops and sizes are read at the close that signals an entry, so no past trade is rewritten.
+    `traded` is the last close that it has traded to, even if its later days are being redone.
     """
-    corpus, trees = simulator.market.corpus, dict(simulator.logic.trees)
-    for day, strategy in reversed(earlier):
-        is_past = given(np.arange(len(corpus.sessions))[:, None] < corpus.session(day))
-        former = Simulator.of(strategy, corpus, simulator.terms, simulator.indicators).logic.trees
-        for place, tree in trees.items():
-            trees[place] = _either(is_past, bound(former[place], strategy.params), tree)
-    return simulator.with_logic(Logic(trees)) if earlier else simulator
 
+    def __init__(
+        self,
+        workspace: Workspace,
+        paper: PaperStrategy,
+        corpus: Corpus,
+        shared: SharedReplays,
+        traded: date,
+    ) -> None:
+        self._paper, self._shared, self._traded = paper, shared, corpus.session(traded)
+        candidate = as_candidate(paper.strategy, CHAMPION_ID)
+        champion = Champion(paper.name, ChampionHeader(type=Rules.name), candidate)
+        experiment = experiment_of_one("paper", champion, cost_bps=paper.cost_bps)
+        # A paper strategy's name need not be a valid id, so it is put in after the check.
+        spec = experiment.spec.model_copy(update={"id": f"paper-{paper.name}"})
+        experiment = replace(experiment, spec=spec)
+        # The plan has only the first day, so that the ledger's design stays the same as days pass.
+        period = Period("paper", Window(paper.started, paper.started), may_spend=True)
+        super().__init__(
+            workspace,
+            Plan(experiment, period, None),
+            replace(period, window=Window(paper.started, corpus.window.last)),
+            corpus,
+            {experiment.key(candidate): paper.decisions},
+            Span(corpus.session(paper.started), corpus.last),
+        )
 
-def _either(is_past: Node, then: Node, now: Node) -> Node:
-    if then == now:
-        return now
-    if now.kind == "size":
-        args = (_either(is_past, *pair) for pair in zip(then.args, now.args, strict=True))
-        return Node(now.op, now.kind, tuple(args))
-    # A product would be undefined wherever the other version is.
-    parts = [(is_past, then), (nodes.negated(is_past), now)]
-    return Node("+", now.kind, tuple(Node("if", now.kind, part) for part in parts))
+    def supervised(self, until: date) -> SupervisedStrategy:
+        """The strategy up to `until` or its last prices. New days are entered in the ledger."""
+        paper, corpus = self._paper, self.corpus
+        recorded = self._replay(self.experiment.champion.candidate)
+        assert isinstance(recorded.replay, RulesReplay)
+        strategy = recorded.replay.supervised(self.span, recorded.recorded)
+        # Other symbols' prices may be stored first, and must not close this strategy's day.
+        has_bar = strategy.simulator.market.has_bar.any(axis=0)
+        last = max(self._traded, int(np.flatnonzero(has_bar).max(initial=0)))
+        if corpus.last_priced - last >= SESSIONS_BEFORE_PAYOUT:
+            last = corpus.last_priced  # They are not late: they have stopped trading.
+        last = min(last, corpus.session(until))
+        # The earlier days were entered when they were traded.
+        if last > self._traded:
+            sessions = np.arange(len(corpus.sessions))
+            self.reveal((sessions >= self._traded) & (sessions <= last))
+        return replace(
+            strategy.with_earlier(paper.earlier),
+            span=Span(self.span.first, last),
+            settled=min(corpus.session(paper.last_day), last - 1) if paper.decisions else -1,
+        )
+
+    def _prepare(self, corpus: Corpus) -> Callable[[Any], Replay]:
+        if corpus is not self.corpus:
+            return super()._prepare(corpus)
+        if self._paper.cost_bps not in self._shared:
+            self._shared[self._paper.cost_bps] = super()._prepare(corpus)
+        return self._shared[self._paper.cost_bps]
 
 
 class PaperAccount:
-    """`run` goes from its start to its last close with prices, under `halts`."""
+    """A paper strategy's `run` and `equity` from its start, under those of `halts` that apply."""
 
     def __init__(
-        self, paper: PaperStrategy, indicators: IndicatorCache, record: Sequence[Halt]
+        self, paper: PaperStrategy, strategy: SupervisedStrategy, halts: Sequence[Halt]
     ) -> None:
-        self.paper, self.corpus, self.trader = (
-            paper,
-            indicators.market.corpus,
-            _trader(paper, indicators),
-        )
-        self.halts = list(paper.reached_by(record))
-        self._run_again()
-        first, year = self.trader.span.first, self.corpus.calendar.sessions_a_year
-        year_before = self.trader.simulator.equity(Span(max(0, first - year), first))
-        self.usual_sharpe = year_before.daily_sharpe
+        self.paper, self.strategy = paper, strategy
+        self.corpus = strategy.simulator.market.corpus
+        self.halts = list(paper.halts_among(halts))
+        self._simulate()
+        first, year = strategy.span.first, self.corpus.calendar.sessions_a_year
+        # The guardrail's yardstick: the daily Sharpe ratio over the year before it started.
+        self.usual_sharpe = strategy.simulator.equity(
+            Span(max(0, first - year), first)
+        ).daily_sharpe
+
+    @property
+    def last_day(self) -> date:
+        return self.corpus.day(self.run.span.last)
 
     def obey(self, halt: Halt) -> None:
-        if reaching := list(self.paper.reached_by([halt])):
-            self.halts += reaching
-            self._run_again()
+        """Simulate again under one more halt, if it applies."""
+        if applying := list(self.paper.halts_among([halt])):
+            self.halts += applying
+            self._simulate()
 
-    def results(self) -> list[tuple[int, float]]:
+    def trade_results(self) -> list[tuple[int, float]]:
         """Each finished trade's last session and profit, in order of exit. A pair is one trade."""
         done = finished(self.run.trades)
         if self.paper.strategy.side == "pair":
@@ -83,61 +133,47 @@ class PaperAccount:
         return results
 
     def wanted(self, session: int) -> list[str]:
-        """What it would hold after the next open."""
+        """The symbols that it would hold after the open that follows `session`."""
         return [self.corpus.symbols[code] for code in self.run.picks[session] if code >= 0]
 
-    def unrecorded(self) -> Iterator[tuple[str, date, Evening]]:
-        span = self.trader.span
-        for session in range(max(span.first, self.trader.settled + 1), span.last + 1):
-            evening = Evening(self.wanted(session), self.equity[session - span.first])
-            if self.paper.evenings.get(day := self.corpus.day(session)) != evening:
-                yield self.paper.name, day, evening
+    def new_decisions(self) -> Iterator[Decision]:
+        """The decisions of its unsettled days that differ from the log's."""
+        span, name, now = self.strategy.span, self.paper.name, clock.now()
+        for session in range(max(span.first, self.strategy.settled + 1), span.last + 1):
+            day, symbols = self.corpus.day(session), self.wanted(session)
+            equity, earlier = self.equity[session - span.first], self.paper.decisions.get(day)
+            if earlier is None or (earlier.symbols, earlier.equity) != (symbols, equity):
+                yield Decision(
+                    date=day,
+                    experiment_id=None,
+                    candidate_id=name,
+                    candidate_key=name,
+                    symbols=symbols,
+                    decided_at=now,
+                    caught_up=None,
+                    data_revision=self.corpus.revision,
+                    kind="paper",
+                    equity=equity,
+                )
 
-    @property
-    def readings(self) -> Readings:
-        return Readings.of(self.trader.simulator, self.run, self._run_on)
+    def without_suspects(self) -> tuple[Simulation, list[Suspect]]:
+        """Its run had no suspect move happened, and the moves that matter, the greatest first."""
+        if not (suspects := self.strategy.simulator.suspects):
+            return self.run, []
+        stakes, halts = Stakes(self.corpus, suspects), self.halts
+        strategy = replace(self.strategy, simulator=self.strategy.simulator.without(suspects))
+        if len(held := np.flatnonzero(stakes.held(self.run.outcomes.holds()))):
+            # The sales and halts that followed a suspect move go with it.
+            since = min(suspects[at].since for at in held)
+            strategy = replace(strategy, settled=min(strategy.settled, since - 1))
+            halts = [it for it in halts if not it.limit or it.day < self.corpus.day(since)]
+        other = _run(strategy, halts)
+        return other, [*stakes.weigh(self.run.outcomes, other.outcomes).ranked(suspects)]
 
-    def _run_again(self) -> None:
-        self.run = self._run_under_halts(self.trader, self.halts)
+    def _simulate(self) -> None:
+        self.run = _run(self.strategy, self.halts)
         self.equity = self.paper.strategy.capital * Equity(self.run.returns).curve
 
-    def _run_on(self, simulator: Simulator) -> Simulation:
-        """The sales and halts that followed a suspect move are no part of its other reading."""
-        suspects = self.trader.simulator.suspects
-        held = np.flatnonzero(Stakes(self.corpus, suspects).held(self.run.outcomes.holds()))
-        if not len(held):
-            return self._run_under_halts(replace(self.trader, simulator=simulator), self.halts)
-        since = min(suspects[at].since for at in held)
-        day, settled = self.corpus.day(since), min(self.trader.settled, since - 1)
-        halts = [it for it in self.halts if it.author != "guardrail" or it.day < day]
-        return self._run_under_halts(
-            replace(self.trader, simulator=simulator, settled=settled), halts
-        )
 
-    def _run_under_halts(self, trader: SupervisedStrategy, halts: Sequence[Halt]) -> Simulation:
-        name = self.paper.name
-        halts = [replace(it, target=name) if it.reach == "strategy" else it for it in halts]
-        return trader.run([replace(halt, day=halt.paper_day) for halt in halts])
-
-
-def _trader(paper: PaperStrategy, indicators: IndicatorCache) -> SupervisedStrategy:
-    corpus = indicators.market.corpus
-    widest = max([1, *(len(evening.symbols) for evening in paper.evenings.values())])
-    picks = np.full((len(corpus.sessions), widest), -1)
-    for day, (symbols, _) in paper.evenings.items():
-        picks[corpus.session(day), : len(symbols)] = [
-            corpus.code(symbol, day) for symbol in symbols
-        ]
-    simulator = Simulator.of(
-        paper.strategy, corpus, terms_of(paper.cost_bps), indicators
-    ).including(picks)
-    simulator = with_earlier(simulator, paper.earlier)
-    first, recorded = corpus.session(paper.started), corpus.session(paper.last_day)
-    # Other symbols' prices may be stored first, and must not close this strategy's day.
-    last = int(np.flatnonzero(simulator.market.has_bar.any(axis=0)).max(initial=recorded))
-    if corpus.last_priced - last >= SESSIONS_BEFORE_PAYOUT:
-        last = corpus.last_priced  # They are not late: they have stopped trading.
-    settled = min(recorded, last - 1) if paper.evenings else -1
-    return SupervisedStrategy(
-        paper.name, paper.versions[-1].hash, simulator, Span(first, last), picks, settled
-    )
+def _run(strategy: SupervisedStrategy, halts: Sequence[Halt]) -> Simulation:
+    return strategy.run([replace(halt, day=halt.paper_day) for halt in halts])

@@ -1,59 +1,38 @@
-"""The append-only record of which strategies are on paper, and what they wanted each evening."""
+"""The log of which strategies are on paper, and with what settings. It loads no engine."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
-import pyarrow as pa
-
-from rainier_ab.candidates.rules.halts import Halt
-from rainier_ab.candidates.rules.settings import Strategy
-from rainier_ab.candidates.rules.type import as_candidate
-from rainier_ab.errors import (
-    NotFoundError,
-    unknown,
-)
+from rainier_ab.errors import MissingDataError, NotFoundError, unknown
+from rainier_ab.forward import clock
+from rainier_ab.forward.decisions import DECISIONS, DailyDecisions, paper_decisions
 from rainier_ab.market.tables import PRICES
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table, Transaction
+from rainier_ab.store.log import Log, Stamped
+from rainier_ab.store.tables import Store
 
-PAPER_STRATEGIES = Table(
-    "paper_strategies",
-    pa.schema(
-        {
-            "recorded_at": TIMESTAMP,
-            "action": pa.string(),  # start, change or stop
-            "name": pa.string(),
-            "day": pa.date32(),
-            "settings": pa.string(),
-            "cost_bps": pa.float64(),
-        }
-    ),
-    part_rows=2_000,
-)
-# A later row for the same strategy and date replaces an earlier one.
-PAPER_DAYS = Table(
-    "paper_days",
-    pa.schema(
-        {
-            "recorded_at": TIMESTAMP,
-            "name": pa.string(),
-            "date": pa.date32(),
-            "symbols": pa.list_(pa.string()),  # To be held after the next open.
-            "equity": pa.float64(),
-        }
-    ),
-    day_column="date",
-    part_rows=10_000,
-)
+if TYPE_CHECKING:
+    from rainier_ab.candidates.rules.halts import Halt
+    from rainier_ab.candidates.rules.settings import Strategy
 
 
-class Evening(NamedTuple):
-    symbols: list[str]
-    equity: float
+@dataclass(frozen=True, kw_only=True)
+class PaperEntry(Stamped):
+    """One row of the log: a strategy starts, changes or stops at the close of `day`."""
+
+    recorded_at: datetime = field(default_factory=lambda: clock.now(), compare=False)
+    action: Literal["start", "change", "stop"]
+    name: str
+    day: date
+    settings: dict[str, Any] | None = None
+    cost_bps: float | None = None  # Given at the start.
+
+
+PAPER_STRATEGIES = Log("paper_strategies", PaperEntry)
+PAPER_DAYS = DECISIONS
 
 
 @dataclass(frozen=True)
@@ -61,26 +40,35 @@ class Version:
     """Settings that hold from the close of `day`."""
 
     day: date
-    strategy: Strategy
+    settings: dict[str, Any]
     recorded_at: datetime
+
+    # These import late, since every ingest asks whether anything is on paper.
+    @cached_property
+    def strategy(self) -> "Strategy":
+        from rainier_ab.candidates.rules.settings import Strategy
+
+        return Strategy.model_validate(self.settings)
 
     @cached_property
     def hash(self) -> str:
+        from rainier_ab.candidates.rules.type import as_candidate
+
         return as_candidate(self.strategy).hash
 
 
 @dataclass
 class PaperStrategy:
-    """Its settings are those that it started with or was changed to, whatever its file says."""
+    """A strategy on paper, with every version of its settings. Its file no longer matters."""
 
     name: str
     cost_bps: float
     versions: list[Version] = field(default_factory=list)
-    evenings: dict[date, Evening] = field(default_factory=dict)
+    decisions: DailyDecisions = field(default_factory=dict)
     is_stopped: bool = False
 
     @property
-    def strategy(self) -> Strategy:
+    def strategy(self) -> "Strategy":
         return self.versions[-1].strategy
 
     @property
@@ -89,17 +77,22 @@ class PaperStrategy:
 
     @property
     def last_day(self) -> date:
-        return max(self.evenings, default=self.started)
+        """The last close that it has traded to."""
+        return max(self.decisions, default=self.started)
 
     @property
-    def earlier(self) -> list[tuple[date, Strategy]]:
+    def earlier(self) -> list[tuple[date, "Strategy"]]:
         """Former settings, and the close at which each was replaced."""
         return [(new.day, old.strategy) for old, new in pairwise(self.versions)]
 
-    def reached_by(self, record: Iterable[Halt]) -> Iterator[Halt]:
-        """The halts on it. One that met its settings under another name outlasts a change."""
+    def version_on(self, day: date) -> Version:
+        """The version that decided at the close of `day`, which is not before its start."""
+        return next(version for version in reversed(self.versions) if version.day <= day)
+
+    def halts_among(self, halts: Iterable["Halt"]) -> Iterator["Halt"]:
+        """Those that apply to it. A halt on its settings under another name outlasts a change."""
         ends = [*(version.day for version in self.versions[1:]), date.max]
-        for halt in (it for it in record if it.action == "halt"):
+        for halt in halts:
             if halt.reach != "strategy" or halt.target == self.name:
                 yield halt
                 continue
@@ -110,59 +103,42 @@ class PaperStrategy:
                     break
 
 
-def clock() -> datetime:
-    return datetime.now(UTC)
+def settings_of(strategy: "Strategy") -> dict[str, Any]:
+    """A strategy's settings as they are stored: plain values, without the defaults."""
+    return strategy.model_dump(mode="json", exclude_defaults=True)
 
 
-def today(store: Store) -> date:
-    """The last stored close, whose orders can still be decided again."""
-    prices = store.extent(PRICES)
-    assert prices is not None
+def last_close(store: Store) -> date:
+    """The last day with prices. Its paper orders can still be decided again."""
+    if (prices := store.extent(PRICES)) is None:
+        raise MissingDataError("No prices are stored. Add them with `rainier-ab ingest SOURCE`.")
     return prices.last
 
 
 def ever_on_paper(store: Store) -> list[PaperStrategy]:
+    """Every strategy that was started, stopped ones included, oldest first."""
     papers: dict[str, PaperStrategy] = {}
-    for row in store.read(PAPER_STRATEGIES).to_pylist():
-        paper = papers.setdefault(row["name"], PaperStrategy(row["name"], row["cost_bps"]))
-        if row["action"] == "stop":
+    for entry in PAPER_STRATEGIES.read(store):
+        paper = papers.setdefault(entry.name, PaperStrategy(entry.name, entry.cost_bps or 0.0))
+        if entry.action == "stop":
             paper.is_stopped = True
         else:
-            strategy = Strategy.model_validate_json(row["settings"])
-            paper.versions.append(Version(row["day"], strategy, row["recorded_at"]))
-    for row in store.read(PAPER_DAYS, columns=["name", "date", *Evening._fields]).to_pylist():
-        papers[row["name"]].evenings[row["date"]] = Evening(row["symbols"], row["equity"])
+            paper.versions.append(Version(entry.day, entry.settings or {}, entry.recorded_at))
+    if papers:
+        decisions = paper_decisions(store, min(paper.started for paper in papers.values()))
+        for name, paper in papers.items():
+            paper.decisions = decisions[name]
     return list(papers.values())
 
 
 def on_paper(store: Store) -> list[PaperStrategy]:
+    """The strategies that are trading on paper, oldest first."""
     return [paper for paper in ever_on_paper(store) if not paper.is_stopped]
 
 
 def find_paper(store: Store, name: str) -> PaperStrategy:
+    """The strategy that is on paper under `name`, or `NotFoundError`."""
     papers = {paper.name: paper for paper in on_paper(store)}
     if name not in papers:
         raise NotFoundError(unknown("paper strategy", name, papers))
     return papers[name]
-
-
-def append_action(
-    transaction: Transaction,
-    action: Literal["start", "change", "stop"],
-    name: str,
-    day: date,
-    strategy: Strategy | None = None,
-    cost_bps: float | None = None,
-) -> None:
-    settings = strategy and strategy.model_dump_json(exclude_defaults=True)
-    row = {"recorded_at": clock(), "action": action, "name": name, "day": day}
-    rows = [row | {"settings": settings, "cost_bps": cost_bps}]
-    transaction.append(PAPER_STRATEGIES, pa.Table.from_pylist(rows, PAPER_STRATEGIES.schema))
-
-
-def append_evenings(
-    transaction: Transaction, evenings: Iterable[tuple[str, date, Evening]]
-) -> None:
-    now = {"recorded_at": clock()}
-    rows = [now | {"name": name, "date": day, **it._asdict()} for name, day, it in evenings]
-    transaction.append(PAPER_DAYS, pa.Table.from_pylist(rows, PAPER_DAYS.schema))

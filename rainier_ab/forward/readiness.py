@@ -1,4 +1,4 @@
-"""Where each paper strategy stands: its result, its next orders, and whether it is ready."""
+"""Where each paper strategy stands: its result, its next orders, and whether it may go live."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,104 +8,31 @@ from typing import NamedTuple
 import numpy as np
 
 from rainier_ab.arrays import Flags
-from rainier_ab.candidates.rules.halts import Halt, is_in_force
+from rainier_ab.candidates.rules.checks import open_losses
+from rainier_ab.candidates.rules.halts import Halt
 from rainier_ab.candidates.rules.trades import finished
 from rainier_ab.experiments.registry import find_rows
+from rainier_ab.experiments.verdict import Condition
 from rainier_ab.experiments.warnings import SYNTHETIC
+from rainier_ab.forward import clock
 from rainier_ab.forward.paper_account import PaperAccount
-from rainier_ab.forward.paper_trading import trade_paper
+from rainier_ab.forward.paper_log import last_close
+from rainier_ab.forward.paper_trading import simulate_accounts
+from rainier_ab.results import Result, Results
 from rainier_ab.scoring.outcomes import TradeRecord
 from rainier_ab.scoring.scorecard import Rewards
+from rainier_ab.scoring.stakes import suspect_warnings
 from rainier_ab.scoring.windows import FOLD_TEST
 from rainier_ab.search.strategy_run import OpenPosition, all_rewards, if_set, open_positions
-from rainier_ab.search.study import TUNE
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
 MIN_PAPER_DAYS = 30
 
 
-class Readiness(NamedTuple):
-    counted_days: int
-    waiting_for: list[str]
-
-
-class Tuned(NamedTuple):
-    """A `tune` whose winner had the settings in question."""
-
-    walk_forward: bool
-    stress: bool
-    cost_bps: float
-    sessions: int
-
-
-def readiness(workspace: Workspace, book: PaperAccount) -> Readiness:
-    counts, excused = np.ones(len(book.run.returns), bool), []
-    for cause, is_left_out in _left_out(book).items():
-        if days := np.count_nonzero(counts & is_left_out):
-            excused.append(f"{days} {cause}")
-        counts &= ~is_left_out
-    counted, why = int(counts.sum()), f" (not counted: {', '.join(excused)})" * bool(excused)
-    entries = finished(book.run.trades)["entered"] - book.run.span.first - 1
-    tunings, cost_bps = _tunings(workspace, book.paper.versions[-1].hash), book.paper.cost_bps
-    untuned = " (no `tune` in this workspace has had these settings as its winner)" * (not tunings)
-    is_met = {
-        f"{MIN_PAPER_DAYS - counted} more paper days{why}": counted >= MIN_PAPER_DAYS,
-        "a finished trade on days that count": counts[entries].any(),
-        "a passed walk-forward": has_passed(tunings, cost_bps, lambda it: it.walk_forward),
-        f"a passed stress test{untuned}": has_passed(tunings, cost_bps, lambda it: it.stress),
-        "its halt to be lifted": all(
-            it.reach == "symbol" for it in filter(is_in_force, book.halts)
-        ),
-    }
-    return Readiness(counted, [need for need, holds in is_met.items() if not holds])
-
-
-def has_passed(tunings: Sequence[Tuned], cost_bps: float, passed: Callable[[Tuned], bool]) -> bool:
-    """A pass at lower costs is no pass, and only a further test window outweighs a failure."""
-    failed = [it.sessions for it in tunings if not passed(it) and it.cost_bps <= cost_bps]
-    needed = max(failed) + FOLD_TEST if failed else 0
-    return any(passed(it) and it.cost_bps >= cost_bps and it.sessions >= needed for it in tunings)
-
-
-def _left_out(book: PaperAccount) -> dict[str, Flags]:
-    """By cause, which of its days are no evidence for the settings that it has now."""
-    corpus, first, versions = book.corpus, book.run.span.first, book.paper.versions
-    evenings = np.arange(first, first + len(book.run.returns))  # The one before each day.
-    is_other, is_history, is_halted = np.zeros((3, len(evenings)), bool)
-    for version in versions:
-        holds = evenings >= corpus.session(version.day)
-        is_other[holds] = version.hash != versions[-1].hash
-        unknown_from = np.datetime64(corpus.calendar.day_known(version.recorded_at))
-        is_history[holds] = corpus.sessions[evenings[holds] + 1] < unknown_from
-    for halt in book.halts:
-        if halt.reach != "symbol":
-            last = corpus.session(halt.lifted) if halt.lifted else corpus.last
-            is_halted |= (evenings >= corpus.session(halt.paper_day)) & (evenings <= last)
-    return {
-        "under other settings": is_other,
-        "that were history when it began": is_history,
-        "under a halt": is_halted,
-    }
-
-
-def _tunings(workspace: Workspace, settings_hash: str) -> list[Tuned]:
-    columns = ["detail", "cost_bps", "window"]
-    return [
-        Tuned(
-            row["detail"]["walk_forward_passed"],
-            row["detail"]["stress_passed"],
-            row["cost_bps"],
-            len(workspace.calendar.sessions(Window.parse(row["window"]))),
-        )
-        for row in find_rows(workspace.store, columns, kind=TUNE, settings_hash=settings_hash)
-        if not row["detail"].get("in_sample")
-    ]
-
-
 @dataclass(frozen=True)
 class Order:
-    """For the next open. An entry is filled only as far as cash and volume allow."""
+    """An order for the next open. An entry is filled only as far as cash and volume allow."""
 
     symbol: str
     action: str
@@ -116,7 +43,9 @@ class Order:
 
 
 @dataclass(frozen=True)
-class PaperStatus:
+class PaperStatus(Result):
+    """One paper strategy at the close of `as_of`, the last day that it has traded."""
+
     name: str
     started: date
     as_of: date
@@ -124,7 +53,7 @@ class PaperStatus:
     counted_days: int  # Those that are evidence for the settings that it has now.
     equity: float
     ready_for_live: bool
-    waiting_for: list[str]
+    waiting_for: list[str]  # The text of each condition that it has not met.
     halts: list[str]
     rewards: Rewards
     positions: list[OpenPosition]
@@ -132,55 +61,194 @@ class PaperStatus:
     trades: tuple[TradeRecord, ...]
     warnings: list[str]
     rewards_without_suspects: Rewards
+    conditions: tuple[Condition, ...]
+    prices_until: date  # The last stored close. If it is after `as_of`, the orders are stale.
+
+    def summary(self) -> str:
+        """Whether it is ready for live trading, and if not what it needs."""
+        if self.ready_for_live:
+            return f"{self.name} is ready for live."
+        return f"{self.name} is not ready for live. It needs {', '.join(self.waiting_for)}."
+
+    def rows(self) -> list[dict[str, object]]:
+        """One row of its main figures."""
+        names = ("name", "as_of", "paper_days", "counted_days", "equity", "ready_for_live")
+        rewards = {name: self.rewards[name] for name in ("total_return", "sharpe", "max_drawdown")}
+        counts = {"trades": len(self.trades), "halted": bool(self.halts)}
+        return [{name: getattr(self, name) for name in names} | rewards | counts]
 
 
-def paper_status(workspace: Workspace) -> list[PaperStatus]:
-    """Bring paper trading up to date, and describe each strategy."""
-    return [_status(workspace, book) for book in trade_paper(workspace)]
+class PaperStatuses(Results[PaperStatus]):
+    """A list with the status of each paper strategy."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{status.name}: {warning}" for status in self for warning in status.warnings]
 
 
-def _status(workspace: Workspace, book: PaperAccount) -> PaperStatus:
-    paper, run, halts = book.paper, book.run, list(filter(is_in_force, book.halts))
-    counted_days, waiting_for = readiness(workspace, book)
-    if (readings := book.readings).mattering:
-        waiting_for.append("its suspect moves to be settled")
-    positions, notes = open_positions(run), [SYNTHETIC] * workspace.settings.synthetic
+def paper_status(workspace: Workspace) -> PaperStatuses:
+    """Describe each paper strategy up to its last recorded day. Nothing is written."""
+    trading = simulate_accounts(workspace, only_recorded=True)
+    notes = [SYNTHETIC] * workspace.settings.synthetic
+    if trading.redone_from or trading.tripped:
+        notes.append(
+            "Prices of days that it has traded were revised. These figures use the new prices, and "
+            "`rainier-ab paper trade` records what follows from them."
+        )
+    return PaperStatuses(_status(workspace, account, notes) for account in trading.accounts)
+
+
+def _status(workspace: Workspace, account: PaperAccount, notes: list[str]) -> PaperStatus:
+    run, halts = account.run, [halt for halt in account.halts if halt.is_in_force]
+    other, suspects = account.without_suspects()
+    counts, days_condition = _counted_days(account)
+    conditions = (
+        days_condition,
+        _finished_trade(account, counts),
+        *_tuning_conditions(workspace, account),
+        _none_of("halts", "no halt", "its halt to be lifted", _on_whole(halts)),
+        _none_of("suspect_moves", "no suspect move", "its suspect moves to be settled", suspects),
+    )
+    positions, prices_until = open_positions(run), last_close(workspace.store)
+    warnings = [*notes, *open_losses(run.trades)]
+    warnings += [f"Idle money: {run.cut_orders}"] if run.cut_orders else []
+    warnings += suspect_warnings(suspects)
+    if prices_until > account.last_day:
+        warnings.append(
+            f"It has traded up to {account.last_day}, and prices are stored up to {prices_until}, "
+            "so its orders are out of date. Run `rainier-ab paper trade`. If this stays, its own "
+            "symbols lack the later prices."
+        )
     return PaperStatus(
-        name=paper.name,
-        started=paper.started,
-        as_of=book.corpus.day(run.span.last),
+        name=account.paper.name,
+        started=account.paper.started,
+        as_of=account.last_day,
         paper_days=len(run.returns),
-        counted_days=counted_days,
-        equity=float(book.equity[-1]),
-        ready_for_live=not waiting_for,
-        waiting_for=waiting_for,
+        counted_days=int(counts.sum()),
+        equity=float(account.equity[-1]),
+        ready_for_live=all(condition.passed for condition in conditions),
+        waiting_for=[condition.text for condition in conditions if not condition.passed],
         halts=list(map(str, halts)),
         rewards=all_rewards(run.outcomes),
         positions=positions,
-        orders=_orders(book, [position.symbol for position in positions], halts),
+        orders=_orders(account, [position.symbol for position in positions], halts),
         trades=run.outcomes.trades or (),
-        warnings=notes + readings.warnings,
-        rewards_without_suspects=all_rewards(readings.other.outcomes),
+        warnings=warnings,
+        rewards_without_suspects=all_rewards(other.outcomes),
+        conditions=conditions,
+        prices_until=prices_until,
     )
 
 
-def _orders(book: PaperAccount, held: list[str], halts: list[Halt]) -> list[Order]:
-    strategy, wanted = book.paper.strategy, book.wanted(book.run.span.last)
-    pair = book.trader.simulator.market.symbols
+def _orders(account: PaperAccount, held: list[str], halts: list[Halt]) -> list[Order]:
+    is_pair, wanted = account.paper.strategy.side == "pair", account.wanted(account.run.span.last)
+    pair = account.strategy.simulator.market.symbols
 
     def may_exit(symbol: str) -> bool:
-        legs = pair if strategy.side == "pair" else [symbol]
+        legs = pair if is_pair else [symbol]
         return not any(
             halt.author == "operator" and (halt.reach != "symbol" or halt.target in legs)
             for halt in halts
         )
 
     exits = [Order(symbol, "exit") for symbol in held if symbol not in wanted and may_exit(symbol)]
-    signalled = {book.corpus.symbols[order["symbol"]]: order for order in book.run.orders}
+    signalled = {account.corpus.symbols[order["symbol"]]: order for order in account.run.orders}
 
     def entry(symbol: str) -> Order:
-        order = signalled[pair[0] if strategy.side == "pair" else symbol]
+        order = signalled[pair[0] if is_pair else symbol]
         levels = (if_set(round(100 * order[name], 10)) for name in ("stop", "trail", "target"))
         return Order(symbol, "enter", float(order["budget"]), *levels)
 
     return exits + [entry(symbol) for symbol in wanted if symbol not in held]
+
+
+def _counted_days(account: PaperAccount) -> tuple[Flags, Condition]:
+    """Which of its days are evidence for the settings that it has now, and if they are enough."""
+    corpus, paper = account.corpus, account.paper
+    # Each day's return follows from the orders of the close before it.
+    sessions = account.run.span.first + np.arange(len(account.run.returns))
+    is_other, is_late, is_halted = np.zeros((3, len(sessions)), bool)
+    for at, day in enumerate(corpus.sessions[sessions].tolist()):
+        version = paper.version_on(day)
+        is_other[at] = version.hash != paper.versions[-1].hash
+        is_late[at] = version.recorded_at >= clock.deadline(corpus.calendar, "paper", day)
+    for halt in _on_whole(account.halts):
+        last = corpus.session(halt.lifted) if halt.lifted else corpus.last
+        is_halted |= (sessions >= corpus.session(halt.paper_day)) & (sessions <= last)
+
+    counts, left_out = np.ones(len(sessions), bool), []
+    for cause, is_left_out in {
+        "under other settings": is_other,
+        "that had closed before it was started or changed": is_late,
+        "under a halt": is_halted,
+    }.items():
+        if days := np.count_nonzero(counts & is_left_out):
+            left_out.append(f"{days} {cause}")
+        counts &= ~is_left_out
+    counted = int(counts.sum())
+    is_enough = counted >= MIN_PAPER_DAYS
+    text = f"{counted} paper days" if is_enough else f"{MIN_PAPER_DAYS - counted} more paper days"
+    text += f" (not counted: {', '.join(left_out)})" if left_out else ""
+    return counts, Condition("paper_days", is_enough, counted, MIN_PAPER_DAYS, text)
+
+
+def _finished_trade(account: PaperAccount, counts: Flags) -> Condition:
+    entered = finished(account.run.trades)["entered"] - account.run.span.first - 1
+    trades = int(counts[entered].sum())
+    return Condition(
+        "finished_trades", trades > 0, trades, 1, "a finished trade on days that count"
+    )
+
+
+def _on_whole(halts: Sequence[Halt]) -> list[Halt]:
+    """Those that stop the whole strategy, and not one symbol."""
+    return [halt for halt in halts if halt.reach != "symbol"]
+
+
+def _none_of(name: str, if_none: str, if_any: str, found: Sequence[object]) -> Condition:
+    return Condition(name, not found, len(found), 0, if_any if found else if_none)
+
+
+class TuningRecord(NamedTuple):
+    """A `tune` whose winner had the settings in question: what it passed, and on what terms."""
+
+    walk_forward: bool
+    stress: bool
+    cost_bps: float
+    sessions: int
+
+
+def has_passed(
+    tunings: Sequence[TuningRecord], cost_bps: float, passed: Callable[[TuningRecord], bool]
+) -> bool:
+    """Whether some tuning passed at `cost_bps` or more.
+
+    After a failure at that cost or less, the pass must be on a window that is one fold longer.
+    """
+    failed = [it.sessions for it in tunings if not passed(it) and it.cost_bps <= cost_bps]
+    needed = max(failed) + FOLD_TEST if failed else 0
+    return any(passed(it) and it.cost_bps >= cost_bps and it.sessions >= needed for it in tunings)
+
+
+def _tuning_conditions(workspace: Workspace, account: PaperAccount) -> list[Condition]:
+    paper, columns = account.paper, ["detail", "cost_bps", "window"]
+    rows = find_rows(workspace.store, columns, kind="tune", settings_hash=paper.versions[-1].hash)
+    tunings = [
+        TuningRecord(
+            row["detail"]["walk_forward_passed"],
+            row["detail"]["stress_passed"],
+            row["cost_bps"],
+            len(workspace.calendar.sessions(Window.parse(row["window"]))),
+        )
+        for row in rows
+        if not row["detail"].get("in_sample")
+    ]
+    untuned = (
+        "" if tunings else " (no `tune` in this workspace has had these settings as its winner)"
+    )
+    walked = has_passed(tunings, paper.cost_bps, lambda it: it.walk_forward)
+    stressed = has_passed(tunings, paper.cost_bps, lambda it: it.stress)
+    return [
+        Condition("walk_forward", walked, None, None, "a passed walk-forward"),
+        Condition("stress_test", stressed, None, None, f"a passed stress test{untuned}"),
+    ]

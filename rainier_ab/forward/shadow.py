@@ -2,25 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from rainier_ab.arrays import Ints
-from rainier_ab.candidates.protocol import Candidate, Replay
+from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.digests import digest
 from rainier_ab.experiments.bar import Bar
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.experiments.ledger import (
-    LEDGER,
-    Entry,
-    Ledger,
-)
+from rainier_ab.experiments.ledger import LEDGER, Entry, Ledger
 from rainier_ab.experiments.plan import Period, Plan
 from rainier_ab.experiments.registry import verdict_rows
 from rainier_ab.experiments.run import RunResult, Scored, record
@@ -28,10 +20,9 @@ from rainier_ab.experiments.significance_tests import AnytimeTest
 from rainier_ab.experiments.verdict import Verdict
 from rainier_ab.experiments.withholding import decide_both_ways, unless_unpriced
 from rainier_ab.forward.attempts import Attempt, Attempts
-from rainier_ab.forward.decisions import Decisions, final_decisions, paper_scope
-from rainier_ab.scoring.outcomes import Outcomes
+from rainier_ab.forward.decisions import DailyDecisions, final_decisions, paper_scope
+from rainier_ab.forward.settlement import FalseMoves, ForwardEvaluator
 from rainier_ab.scoring.scorecard import Scorecard
-from rainier_ab.scoring.windows import Span
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
@@ -45,7 +36,7 @@ class Cohort:
 
 
 def cohorts(workspace: Workspace, plan: Plan, day: date) -> list[Cohort]:
-    """Those that have a decision for `day`, newest first. A challenger added later has its own."""
+    """The cohorts that have decided `day`, newest first. A challenger added later has its own."""
     experiment = plan.experiment
     first = workspace.calendar.shift(plan.last_day, 1)
     decisions = final_decisions(workspace.store, experiment.id, first, day)
@@ -59,20 +50,25 @@ def cohorts(workspace: Workspace, plan: Plan, day: date) -> list[Cohort]:
     return sorted(found, key=lambda cohort: cohort.window, reverse=True)
 
 
-class PaperEvaluator(Evaluator):
-    """Its outcomes follow from the recorded baskets, on the days when all were decided on time."""
+class PaperEvaluator(ForwardEvaluator):
+    """A cohort's shadow, on the days that all of it decided on time, as stored at `revision`."""
 
     def __init__(
         self, workspace: Workspace, plan: Plan, cohort: Cohort, revision: int | None = None
     ) -> None:
         experiment, window, store = plan.experiment, cohort.window, workspace.store
         revision = store.revision if revision is None else revision
-        self._decisions = final_decisions(store, experiment.id, window.first, window.last, revision)
+        self._recorded = final_decisions(store, experiment.id, window.first, window.last, revision)
         self.challengers = cohort.challengers
-        self.on_time = _on_time(experiment, self._decisions, cohort.challengers)
+        self.on_time = _on_time(experiment, self._recorded, cohort.challengers)
+        counted = {
+            key: {day: self._recorded[key][day] for day in self.on_time}
+            for key in map(experiment.key, [experiment.champion.candidate, *cohort.challengers])
+        }
         scope = paper_scope(store, experiment, window, revision)
-        corpus = workspace.corpus(window, scope, revision)
-        super().__init__(workspace, plan, Period("shadow", window), corpus)
+        corpus_at = partial(workspace.corpus, window, scope)
+        super().__init__(workspace, plan, Period("shadow", window), corpus_at(revision), counted)
+        self._false_moves = FalseMoves(store, self.corpus, corpus_at)
 
     @property
     def lateness(self) -> str | None:
@@ -82,46 +78,23 @@ class PaperEvaluator(Evaluator):
         return None if not late else note if late < days else f"No day counts: all {note}"
 
     def score(self, challengers: Iterable[Candidate]) -> list[Scorecard]:
-        """With no forecast of costs, since nothing is picked anew."""
+        """The champion's scorecard and each challenger's. Nothing is picked anew, so it is free."""
         candidates = [self.experiment.champion.candidate, *challengers]
-        return [self.scorecard(each, self.replay(each).outcomes) for each in candidates]
+        return list(map(self.scorecard, candidates))
 
-    def _replay(self, candidate: Candidate) -> Replay:
-        replay, corpus = super()._replay(candidate), self.corpus
-        decisions = self._decisions[self.experiment.key(candidate)]
-        # A basket has as many slots as the candidate gives it, filled or not.
-        slots = replay.picks(Span(corpus.last + 1, corpus.last)).shape[1]
-        widest = max((len(decision.symbols) for decision in decisions.values()), default=0)
-        picks = np.full((len(corpus.sessions), max(slots, widest)), -1)
-        for session in range(corpus.first, corpus.last + 1):
-            if (day := corpus.day(session)) in self.on_time:
-                codes = [corpus.code(symbol, day) for symbol in decisions[day].symbols]
-                picks[session, : len(codes)] = codes
-            elif candidate.type.keeps_positions and session > corpus.first:
-                picks[session] = picks[session - 1]
-        return _Recorded(replay, picks)
-
-
-@dataclass(frozen=True)
-class _Recorded:
-    replay: Replay
-    recorded: Ints
-
-    def picks(self, span: Span) -> Ints:
-        return self.recorded
-
-    def outcomes(self, span: Span) -> Outcomes:
-        return self.settle(span, self.recorded)
-
-    def settle(self, span: Span, picks: Ints) -> Outcomes:
-        return self.replay.settle(span, picks)
-
-    def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
-        return self.replay.explain(span, symbol, day)
+    def false_move(self, challenger: Candidate) -> date | None:
+        """The day of a move that was not real, if either side's record still follows it."""
+        if not challenger.type.keeps_positions:
+            return None
+        keys = map(self.experiment.key, [self.experiment.champion.candidate, challenger])
+        days = (self._false_moves.first_acted_on([self._recorded[key]]) for key in keys)
+        return min(filter(None, days), default=None)
 
 
 def _on_time(
-    experiment: Experiment, decisions: Decisions, challengers: Sequence[Candidate]
+    experiment: Experiment,
+    decisions: Mapping[str, DailyDecisions],
+    challengers: Sequence[Candidate],
 ) -> frozenset[date]:
     keys = map(experiment.key, [experiment.champion.candidate, *challengers])
     each = ({day for day, made in decisions[key].items() if not made.caught_up} for key in keys)
@@ -148,7 +121,7 @@ def start_shadow(workspace: Workspace, plan: Plan) -> dict[str, AnytimeTest]:
 
 
 def shadow_verdicts(workspace: Workspace, plan: Plan, paper: PaperEvaluator) -> list[Verdict]:
-    """For the evaluator's cohort. Each earlier shadow of the same settings halves the level."""
+    """A verdict on each of the cohort. Each earlier shadow of its settings halves the level."""
     experiment, tests = plan.experiment, start_shadow(workspace, plan)
     bar = Bar(experiment.objective, experiment.spec.gate)
     attempts = Attempts(workspace.store, experiment)
@@ -156,9 +129,14 @@ def shadow_verdicts(workspace: Workspace, plan: Plan, paper: PaperEvaluator) -> 
     for challenger in paper.challengers:
         earlier = attempts.before(challenger, paper.period.window.first)
         test = tests[challenger.id].after_restarts(len(earlier))
-        verdict = unless_unpriced(
-            decide_both_ways(bar, challenger, [paper], test), paper, challenger
-        )
+        verdict = decide_both_ways(bar, challenger, [paper], test)
+        verdict = unless_unpriced(verdict, paper, challenger)
+        if day := paper.false_move(challenger):
+            verdict = verdict.withheld(
+                "suspect_moves",
+                f"A move on {day} was not real, and the recorded orders still follow it. "
+                "`rainier-ab shadow` redoes them.",
+            )
         reason = filter(None, [verdict.reason, paper.lateness, _restarts(earlier)])
         verdicts.append(replace(verdict, reason=" ".join(reason)))
     return verdicts

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,16 +6,14 @@ import yaml
 
 from rainier_ab.defs.research import propose_job
 from rainier_ab.defs.resources import workspace_resource
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidFileError, InvalidOptionError, RefusedError
 from rainier_ab.experiments.registry import find_rows
-from rainier_ab.forward.approvals import approve, reject, undo
-from rainier_ab.forward.change_log import Change, read_changes, settings_of, store_change
+from rainier_ab.forward.change_log import Change, read_changes, store_change
 from rainier_ab.forward.halting import halt, halts_in_force
-from rainier_ab.forward.jury import propose_change
-from rainier_ab.forward.paper_log import on_paper
-from rainier_ab.forward.paper_trading import start_paper, trade_paper
-from rainier_ab.forward.readiness import paper_status
-from rainier_ab.search.strategy_file import read_strategy
+from rainier_ab.forward.paper_log import on_paper, settings_of
+from rainier_ab.forward.paper_trading import trade_paper
+from rainier_ab.services.changes import approve, propose_change, reject, undo
+from rainier_ab.services.paper import paper_status, start_paper
 from rainier_ab_tests.defs.harness import QUIET
 from rainier_ab_tests.forward.paper.days import RESTLESS
 from rainier_ab_tests.llm.stand_in import StandIn
@@ -41,7 +38,7 @@ def paper(empty, in_its_time):
     entry = {"when": "close > sma(n)", "size": "fixed_usd(stake)"}
     risk = {"stop_loss_pct": "stop", "max_positions": 4}
     name = save_strategy(empty, params=params, entry=entry, risk=risk)
-    start_paper(empty, read_strategy(empty, name))
+    start_paper(empty, name)
     return empty
 
 
@@ -76,7 +73,7 @@ def test_by_default_a_change_is_only_reported_with_all_three_answers(paper):
     assert json.loads(server.requests[-1].prompt) == seen
     assert change.effect["sharpe"][1] > change.effect["sharpe"][0]
     assert params(paper)["n"] == 30
-    with pytest.raises(RainierError, match="mode: 2"):
+    with pytest.raises(RefusedError, match="mode: 2"):
         approve(paper, change.id)
 
 
@@ -91,15 +88,18 @@ def test_in_mode_two_a_person_approves_edits_rejects_and_undoes(paper, cli):
     assert reject(paper, unwanted, "No.").status == "rejected"
     assert params(paper)["n"] == 30
 
-    assert "no params.m" in cli(paper, "approve", "c1", "--set", "params.m=1").err
-    assert "new `rainier-ab paper" in cli(paper, "approve", "c1", "--set", "capital=5").err
+    with pytest.raises(InvalidOptionError, match=r"params\.m"):
+        approve(paper, "c1", {"params.m": 1})
+    with pytest.raises(RefusedError, match="capital"):
+        approve(paper, "c1", {"capital": 5})
     assert cli(paper, "approve", "c1", "--set", "params.stop=9").status == 0
     assert params(paper) == {"n": 26, "stop": 9, "stake": 10_000}
-    with pytest.raises(RainierError, match="has changed since"):
+    with pytest.raises(RefusedError, match="wave"):
         approve(paper, stale)
     # A model's limits now count from the stop that the operator set.
     later = approve(paper, propose(paper, {"params.stop": 11}).id)
-    assert "Undo that one first" in cli(paper, "undo", "c1").err
+    with pytest.raises(RefusedError, match=r"params\.stop"):
+        undo(paper, "c1")
     undo(paper, later.id)
     assert cli(paper, "undo", "c1").status == 0
     assert params(paper) == {"n": 30, "stop": 4, "stake": 10_000}
@@ -188,14 +188,14 @@ def test_changed_settings_earn_their_own_paper_days(paper):
     arrive(paper, STARTED, STARTED + 5)
     change = approve(paper, propose(paper, {"params.n": 26}).id)
     arrive(paper, STARTED + 5, STARTED + 7)
-    assert "28 more paper days (not counted: 5 under other" in paper_status(paper)[0].waiting_for[0]
+    assert (paper_status(paper)[0].paper_days, paper_status(paper)[0].counted_days) == (7, 2)
     undo(paper, change.id)
     assert paper_status(paper)[0].counted_days == 5
 
 
 def test_no_change_sheds_a_halt_that_came_with_the_settings(paper):
     halt(paper, "wave")
-    start_paper(paper, replace(read_strategy(paper, "wave"), name="renamed"))
+    start_paper(paper, "wave", name="renamed")
     policy = {"mode": 3, "strategies": {"renamed": MANDATE}}
     (paper.root / "trust.yaml").write_text(yaml.safe_dump(policy))
     with jury({"params.n": 26}) as server:
@@ -242,9 +242,11 @@ def test_a_candidate_from_the_registry_with_no_jury_goes_to_a_person(paper):
     assert (change.status, change.diff) == ("queued", {"params.n": (30, 26)})
 
 
-def test_a_mistake_in_the_policy_names_its_line(paper, cli):
+def test_a_mistake_in_the_policy_names_its_line(paper):
     (paper.root / "trust.yaml").write_text("# Mine.\nmode: 4\n")
-    assert "trust.yaml:2: mode" in cli(paper, "propose", "wave", "--candidate", "x").err
+    with pytest.raises(InvalidFileError, match="mode") as raised:
+        propose_change(paper, "wave", candidate="x")
+    assert (raised.value.file, raised.value.line) == ("trust.yaml", 2)
 
 
 def test_the_dagster_job_proposes_too(paper):

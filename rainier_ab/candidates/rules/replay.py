@@ -9,9 +9,9 @@ import numpy as np
 
 from rainier_ab.arrays import Ints
 from rainier_ab.candidates.expressions.nodes import Varies
-from rainier_ab.candidates.rules.halts import Halt, is_in_force
+from rainier_ab.candidates.rules.halts import Halt
 from rainier_ab.candidates.rules.simulator import Simulator
-from rainier_ab.candidates.rules.supervision import SupervisedStrategy, shadow_halts
+from rainier_ab.candidates.rules.supervision import SupervisedStrategy
 from rainier_ab.candidates.rules.trades import still_open
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span
@@ -19,38 +19,45 @@ from rainier_ab.scoring.windows import Span
 
 @dataclass(frozen=True)
 class RulesReplay:
+    """A rule strategy on one corpus. `halts` gives the workspace's halts, when they are needed."""
+
     simulator: Simulator
     settings_hash: str
     halts: Callable[[], list[Halt]]
 
     def picks(self, span: Span) -> Ints:
+        """[session, slot]: what it wants at each next open. On paper, halts and blackouts apply."""
         if span.last < span.first:
             return np.full((len(self.simulator.market.corpus.sessions), 1), -1)
         if not span.on_paper:
             return self.simulator.run(span).picks
-        trader = SupervisedStrategy("this shadow", self.settings_hash, self.simulator, span)
-        return trader.run(shadow_halts(trader, self.halts())).picks
+        strategy = SupervisedStrategy(self.simulator, span)
+        return strategy.run(self._shadow_halts(strategy)).picks
 
     def outcomes(self, span: Span) -> Outcomes:
+        """What followed from a flat start, with no halts."""
         return self.simulator.run(span).outcomes
 
+    def supervised(self, span: Span, picks: Ints) -> SupervisedStrategy:
+        """The strategy, made to hold the recorded `picks` throughout `span`."""
+        return SupervisedStrategy(self.simulator.including(picks), span, picks, span.last)
+
     def settle(self, span: Span, picks: Ints) -> Outcomes:
-        simulator = self.simulator.including(picks)
-        trader = SupervisedStrategy(
-            "this shadow", self.settings_hash, simulator, span, picks, span.last
-        )
-        halts = shadow_halts(trader, self.halts())
-        in_force = "; ".join(str(halt) for halt in halts if is_in_force(halt))
-        # One that began on the last evening has touched no return yet.
-        last = simulator.market.corpus.day(span.last)
+        """What followed from a shadow's recorded `picks`, and which halts interrupted it."""
+        strategy = self.supervised(span, picks)
+        halts = self._shadow_halts(strategy)
+        in_force = "; ".join(str(halt) for halt in halts if halt.is_in_force)
+        # One that began at the last close has touched no return yet.
+        last = self.simulator.market.corpus.day(span.last)
         felt = "; ".join(f"a halt of {halt}" for halt in halts if halt.day < last)
         return replace(
-            trader.run(halts).outcomes,
+            strategy.run(halts).outcomes,
             extension={"halted": in_force} if in_force else None,
             interrupted=felt or None,
         )
 
     def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
+        """Whether `symbol` was held or signalled at the close of `day`, and each condition."""
         simulator, market = self.simulator, self.simulator.market
         if (symbol := market.corpus.name(symbol, day)) not in market.symbols:
             return {"summary": f"{symbol} is not in the strategy's universe."}
@@ -75,3 +82,23 @@ class RulesReplay:
             if node.varies is not Varies.WITH_ACCOUNT
         }
         return {"summary": f"{symbol} {summary}.", "conditions": conditions}
+
+    def _shadow_halts(self, strategy: SupervisedStrategy) -> list[Halt]:
+        """The operator's halts that bear on a shadow's span.
+
+        A guardrail's halt would end the measurement that the shadow is there for, so none applies.
+        Nor does the halt of a paper strategy, though its settings are the same.
+        """
+        corpus, span = strategy.simulator.market.corpus, strategy.span
+        first, last = corpus.day(span.first), corpus.day(span.last)
+
+        def applies(halt: Halt) -> bool:
+            if halt.reach == "strategy":
+                return halt.is_shadow and halt.settings_hash == self.settings_hash
+            return halt.author == "operator" and bool(strategy.symbols_under(halt).any())
+
+        return [
+            halt
+            for halt in self.halts()
+            if halt.day <= last and (halt.lifted or last) >= first and applies(halt)
+        ]

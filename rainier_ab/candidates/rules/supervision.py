@@ -1,19 +1,20 @@
-"""Strategies on paper: the one engine, with its orders held back by halts and blackouts."""
+"""A strategy in a forward test: the engine, with its orders held back by halts and blackouts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
 
 from rainier_ab.arrays import Flags, Ints
-from rainier_ab.candidates.expressions.nodes import all_of, any_of
+from rainier_ab.candidates.expressions.nodes import Node, all_of, any_of, negated
 from rainier_ab.candidates.rules import external_series
 from rainier_ab.candidates.rules.halts import Halt
-from rainier_ab.candidates.rules.logic import MAY_EXIT, Logic
+from rainier_ab.candidates.rules.logic import MAY_EXIT, Logic, bound
 from rainier_ab.candidates.rules.market import Market
 from rainier_ab.candidates.rules.series import given
-from rainier_ab.candidates.rules.settings import BLACKOUT_SERIES
+from rainier_ab.candidates.rules.settings import BLACKOUT_SERIES, Strategy
 from rainier_ab.candidates.rules.simulator import Simulation, Simulator
 from rainier_ab.scoring.windows import Span
 
@@ -23,7 +24,7 @@ FALL, RISE = 0.70, 1.80  # A close this far from the one before is wild, whether
 
 
 def unfit_for_entry(market: Market, first: int) -> Flags:
-    """A grid of the closes from `first` on near a known event, or soon after a wild bar."""
+    """[session, symbol]: the closes from `first` on that are near an event, or after a wild bar."""
     unfit = np.zeros(market.tape.shape, bool)
     earliest = max(0, first - ANOMALY_SESSIONS)
     unfit[earliest:] = _anomalies(market, earliest)
@@ -51,19 +52,17 @@ def _anomalies(market: Market, first: int) -> Flags:
 class SupervisedStrategy:
     """Up to session `settled` it does what `recorded` says, and after that what it signals."""
 
-    name: str
-    settings_hash: str
     simulator: Simulator
     span: Span
     recorded: Ints | None = None
     settled: int = -1
 
     def run(self, halts: Sequence[Halt]) -> Simulation:
-        """An operator's halt stops every order. A guardrail's stops those that add to risk."""
+        """Simulate under `halts`. An operator's stop all orders, a guardrail's only entries."""
         market, logic = self.simulator.market, self.simulator.logic
         no_entry, no_exit = self._unfit.copy(), np.zeros_like(self._unfit)
         for halt in halts:
-            symbols = self.reached_by(halt)
+            symbols = self.symbols_under(halt)
             first = max(0, market.corpus.session(halt.day))
             last = market.corpus.session(halt.lifted) if halt.lifted else len(no_entry)
             # An entry that was cancelled stays so. An exit goes as soon as the halt is lifted.
@@ -73,7 +72,7 @@ class SupervisedStrategy:
             no_entry[:, 0], no_exit[:, 0] = no_entry.any(axis=1), no_exit.any(axis=1)
         entry, exit = logic.entry, logic.exit
         if self.recorded is not None:
-            # On a settled evening every signal is true, and the record lets through its own.
+            # At a settled close every signal is true, and the record decides which get through.
             is_past = np.arange(len(no_entry))[:, None] <= self.settled
             wanted, past = self._wanted(self.recorded), given(is_past)
             no_entry |= is_past & ~wanted
@@ -86,13 +85,28 @@ class SupervisedStrategy:
             gated = Logic({**gated.trees, MAY_EXIT: given(~no_exit)})
         return self.simulator.with_logic(gated).run(self.span)
 
-    def reached_by(self, halt: Halt) -> Flags:
-        """For each of its symbols."""
-        symbols = self.simulator.market.symbols
+    def symbols_under(self, halt: Halt) -> Flags:
+        """For each of its symbols, whether a halt that applies to this strategy covers it."""
+        market = self.simulator.market
         if halt.reach == "symbol":
-            return np.isin(symbols, self.simulator.market.corpus.name(halt.target, halt.day))
-        is_ours = halt.reach == "everything" or halt.names(self.name, self.settings_hash)
-        return np.full(len(symbols), is_ours)
+            return np.isin(market.symbols, market.corpus.name(halt.target, halt.day))
+        return np.ones(len(market.symbols), bool)
+
+    def with_earlier(self, earlier: Sequence[tuple[date, Strategy]]) -> "SupervisedStrategy":
+        """With its former versions, oldest first, each until the close at which it was replaced.
+
+        Stops and sizes are read at the close that signals an entry, so no past trade is rewritten.
+        """
+        if not earlier:
+            return self
+        simulator = self.simulator
+        corpus, trees = simulator.market.corpus, dict(simulator.logic.trees)
+        for day, strategy in reversed(earlier):
+            is_past = given(np.arange(len(corpus.sessions))[:, None] < corpus.session(day))
+            former = Simulator.of(strategy, corpus, simulator.terms, simulator.indicators).logic
+            for place, tree in trees.items():
+                trees[place] = _either(is_past, bound(former.trees[place], strategy.params), tree)
+        return replace(self, simulator=simulator.with_logic(Logic(trees)))
 
     @cached_property
     def _unfit(self) -> Flags:
@@ -106,20 +120,12 @@ class SupervisedStrategy:
         return wanted[:, market.codes]
 
 
-def shadow_halts(trader: SupervisedStrategy, record: Sequence[Halt]) -> list[Halt]:
-    """The operator's halts that bear on a shadow's span.
-
-    No breaker or account limit does: it would end the measurement that the shadow is there for.
-    Nor does the halt of a paper strategy, whose name has no dot, though its settings are the same.
-    """
-    market, span = trader.simulator.market, trader.span
-    first, last = market.corpus.day(span.first), market.corpus.day(span.last)
-    return [
-        halt
-        for halt in record
-        if (halt.action, halt.author) == ("halt", "operator")
-        and (halt.reach != "strategy" or "." in halt.target)
-        and halt.day <= last
-        and (halt.lifted or last) >= first
-        and trader.reached_by(halt).any()
-    ]
+def _either(is_past: Node, then: Node, now: Node) -> Node:
+    if then == now:
+        return now
+    if now.kind == "size":
+        args = (_either(is_past, *pair) for pair in zip(then.args, now.args, strict=True))
+        return Node(now.op, now.kind, tuple(args))
+    # A product would be undefined wherever the other version is.
+    parts = [(is_past, then), (negated(is_past), now)]
+    return Node("+", now.kind, tuple(Node("if", now.kind, part) for part in parts))

@@ -1,9 +1,7 @@
 """Two strategies, and a workspace in which they can be put on paper day by day."""
 
-from rainier_ab.forward.paper_trading import start_paper
-from rainier_ab.forward.readiness import paper_status
-from rainier_ab.search.strategy_file import read_strategy
-from rainier_ab.workspace import open_workspace
+import rainier_ab as ab
+from rainier_ab.forward.halting import halts_in_force
 from rainier_ab_tests.search.markets import days_of, save_strategy, store_closes
 
 # It buys at every other open, and sells at the next.
@@ -24,15 +22,25 @@ class Days:
         store_closes(workspace, A=[100], B=[100])
 
     def start(self, name="s", **keys):
-        file = read_strategy(self.workspace, save_strategy(self.workspace, name, **keys))
-        start_paper(self.workspace, file, cost_bps=0)
+        ab.start_paper(self.workspace, save_strategy(self.workspace, name, **keys), cost_bps=0)
 
     def arrive(self, a, b=None):
         store_closes(self.workspace, self.count, A=a, B=b or [100] * len(a))
         self.count += len(a)
 
     def status(self, at=0):
-        return paper_status(open_workspace(self.workspace.root))[at]
+        """After trading, as `ingest` would have: these prices are stored without it."""
+        ab.trade_paper(self.workspace)
+        return ab.paper_status(ab.open_workspace(self.workspace.root))[at]
+
+    def limits(self):
+        """The guardrails that are tripped, after trading."""
+        ab.trade_paper(self.workspace)
+        return [halt.limit for halt in halts_in_force(self.workspace)]
+
+    def unmet(self, at=0):
+        """By name, the conditions for going live that it has not met."""
+        return {it.name: it for it in self.status(at).conditions if not it.passed}
 
     def entries(self, at=0):
         status = self.status(at)

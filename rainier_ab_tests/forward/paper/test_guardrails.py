@@ -2,32 +2,31 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.forward import halting
-from rainier_ab.forward.paper_trading import stop_paper
 from rainier_ab_tests.forward.paper.days import HOLDER, RESTLESS
 from rainier_ab_tests.search.markets import days_of, save_strategy, store_closes, store_event
 
 
 @pytest.mark.parametrize(
-    ("settings", "closes", "reason", "session"),
+    ("settings", "closes", "limit", "session"),
     [
-        (HOLDER, [100, 98.1, 96], "a daily loss of 2.1%", 3),
-        (HOLDER, [100 * 0.985**at for at in range(9)], "a drawdown of 10.0%", 8),
+        (HOLDER, [100, 98.1, 96], ("daily_loss", "2.1%"), 3),
+        (HOLDER, [100 * 0.985**at for at in range(9)], ("drawdown", "10.0%"), 8),
         (
             RESTLESS | {"universe": ["A"]},
             [100 - at / 10 for at in range(14)],
-            "5 losing trades",
+            ("losing_streak", "5"),
             12,
         ),
         (HOLDER, [100, 98.1, 99, 98], None, None),
     ],
 )
-def test_a_limit_trips_on_its_day(days, settings, closes, reason, session):
+def test_a_limit_trips_on_its_day(days, settings, closes, limit, session):
     days.start(**settings)
     days.arrive(closes)
     days.status()
     halts = halting.halts_in_force(days.workspace)
-    tripped = [(it.author, it.day, reason in it.reason) for it in halts]
-    assert tripped == ([("guardrail", days.dates[session], True)] if reason else [])
+    tripped = [(it.author, it.day, it.limit, limit[1] in it.reason) for it in halts]
+    assert tripped == ([("guardrail", days.dates[session], limit[0], True)] if limit else [])
 
 
 def test_exposure_trips_though_other_limits_were_lifted(days):
@@ -36,7 +35,7 @@ def test_exposure_trips_though_other_limits_were_lifted(days):
     days.status()
     halting.resume(days.workspace)
     days.arrive([130.9, 131.8, 132.7, 133.6])
-    assert "gross exposure of 201.2%" in days.status().halts[0]
+    assert days.limits() == ["exposure"] and "201.2%" in days.status().halts[0]
 
 
 def test_a_tripped_breaker_blocks_entries_and_counts_afresh_once_lifted(days):
@@ -56,7 +55,7 @@ def test_the_account_is_all_strategies_together(days):
     days.arrive([100, 97])
     assert not days.status().halts
     days.arrive([95], [97.5])
-    assert "daily loss of 2.3%" in days.status(1).halts[0]
+    assert days.limits() == ["daily_loss"] and "2.3%" in days.status(1).halts[0]
 
 
 def test_a_sharpe_ratio_down_by_half_trips(days):
@@ -65,7 +64,7 @@ def test_a_sharpe_ratio_down_by_half_trips(days):
     days.arrive([170 + at % 2 / 10 for at in range(29)])
     assert not days.status().halts
     days.arrive([170])
-    assert "Sharpe ratio over 30 days" in days.status().halts[0]
+    assert days.limits() == ["sharpe"]
 
 
 def test_nothing_is_entered_near_an_event_or_after_a_wild_bar(days):
@@ -95,8 +94,8 @@ def test_no_setting_reaches_a_guardrail(cli, days):
     save_strategy(days.workspace, "loose", **HOLDER, risk={"max_daily_loss_pct": 50})
     cli(days.workspace, "paper", "start", "loose")
     days.arrive([100, 97])
-    assert "tripped. Halted: everything" in cli(days.workspace, "paper", "status").err
-    assert "daily loss" in days.status().halts[0]
+    assert "3.0%" in cli(days.workspace, "paper", "trade").err
+    assert days.limits() == ["daily_loss"]
 
 
 def test_lifting_a_daily_loss_does_not_forgive_the_drawdown(days):
@@ -104,19 +103,19 @@ def test_lifting_a_daily_loss_does_not_forgive_the_drawdown(days):
     days.arrive([100])
     for close in (97, 94, 91):
         days.arrive([close])
-        assert ["daily loss" in halt for halt in days.status().halts] == [True]
+        assert days.limits() == ["daily_loss"]
         halting.resume(days.workspace)
     days.arrive([89.9])
-    assert ["drawdown of 10.1%" in halt for halt in days.status().halts] == [True]
+    assert days.limits() == ["drawdown"] and "10.1%" in days.status().halts[0]
 
 
 def test_a_stopped_strategys_losses_stay_in_the_account(days):
     days.start(**HOLDER)
     days.arrive([100, 98.5, 97, 95.5, 94])
-    stop_paper(days.workspace, "s")
+    ab.stop_paper(days.workspace, "s")
     days.start("again", **HOLDER | {"universe": ["B"]})
     days.arrive([94] * 4, [100, 98.5, 97, 95.5])
-    assert "drawdown of 10.2%" in days.status().halts[0]
+    assert days.limits() == ["drawdown"] and "10.2%" in days.status().halts[0]
 
 
 def test_stopping_one_strategy_or_lacking_its_prices_does_not_shrink_the_account(days):
@@ -126,7 +125,7 @@ def test_stopping_one_strategy_or_lacking_its_prices_does_not_shrink_the_account
     store_closes(days.workspace, 2, A=[97])
     assert not days.status().halts
     store_closes(days.workspace, 2, B=[100])
-    stop_paper(days.workspace, "b")
+    ab.stop_paper(days.workspace, "b")
     assert not days.status().halts
 
 
@@ -135,11 +134,11 @@ def test_a_breach_that_revised_prices_show_undoes_no_fill(days):
     days.arrive([100] * 5)
     before = days.entries()
     store_closes(days.workspace, 2, A=[97] * 4)
-    assert "daily loss" in days.status().halts[0]
+    assert days.limits() == ["daily_loss"]
     assert days.entries() == before == [(1, "A"), (3, "A"), (5, "A")]
 
 
 def test_a_pair_loses_when_its_legs_do_together(days):
     days.start(**RESTLESS | {"side": "pair"})
     days.arrive([100 + at / 10 for at in range(14)], [100 + at / 2 for at in range(14)])
-    assert "5 losing trades" in days.status().halts[0]
+    assert days.limits() == ["losing_streak"]

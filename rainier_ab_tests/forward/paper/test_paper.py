@@ -1,21 +1,26 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 
 import numpy as np
 import pytest
 
+import rainier_ab as ab
 from rainier_ab.candidates.rules.type import Rules
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError, NotFoundError, RefusedError
 from rainier_ab.experiments.catalog import load_experiment
+from rainier_ab.experiments.holdout import sealed_holdouts
+from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.plan import plan_experiment
 from rainier_ab.forward import deciding, halting
 from rainier_ab.forward.decisions import final_decisions
-from rainier_ab.forward.paper_log import PAPER_DAYS
-from rainier_ab.forward.readiness import paper_status
 from rainier_ab.forward.shadow import PaperEvaluator, cohorts
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.search.strategy_file import read_strategy
+from rainier_ab.services.halts import halts
 from rainier_ab.window import Window
-from rainier_ab_tests.forward.paper.days import RESTLESS
+from rainier_ab_tests.forward.paper.days import HOLDER, RESTLESS
 from rainier_ab_tests.search.markets import (
     save_strategy,
     store_closes,
@@ -36,11 +41,11 @@ def test_day_by_day_paper_makes_the_backtests_trades_and_earns_readiness(cli, em
         assert cli(empty, "paper", "start", file).status == 0
     for end in (561, 562, 575, 589, 590):
         store_closes(empty, **{symbol: series[:end] for symbol, series in closes.items()})
+        assert cli(empty, "paper", "trade").status == 0
         winner, untuned = cli(empty, "paper", "status", "--format", "json").json
         assert (winner["paper_days"], winner["ready_for_live"]) == (end - 560, end == 590)
-    assert "a passed walk-forward, a passed stress test (no `tune`" in ", ".join(
-        untuned["waiting_for"]
-    )
+    unmet = {it["name"] for it in untuned["conditions"] if not it["passed"]}
+    assert unmet >= {"walk_forward", "stress_test"}
     window = "--from", winner["started"], "--to", winner["as_of"], "--no-report", "--format", "json"
     assert (
         winner["trades"]
@@ -50,7 +55,7 @@ def test_day_by_day_paper_makes_the_backtests_trades_and_earns_readiness(cli, em
     assert "wave-tuned is ready for live" in cli(empty, "paper", "status").out
     assert empty.store.revision == revision
     cli(empty, "halt", "--strategy", "wave-tuned")
-    assert not paper_status(empty)[0].ready_for_live
+    assert not ab.paper_status(empty)[0].ready_for_live
 
 
 @pytest.mark.parametrize(
@@ -115,12 +120,15 @@ def test_revised_prices_and_an_edited_file_do_not_change_past_orders(cli, days):
     store_closes(days.workspace, 1, A=[100, 100, 99, 100])
     save_strategy(days.workspace, "s", **RESTLESS)
     assert days.entries() == [(2, "A")]
-    assert "on paper already" in cli(days.workspace, "paper", "start", "s").err
-    assert "means a shadow" in cli(days.workspace, "paper", "start", "s", "--name", "a.b").err
+    with pytest.raises(RefusedError, match=str(days.dates[0])):
+        ab.start_paper(days.workspace, "s")
+    with pytest.raises(InvalidOptionError, match=r"a\.b"):
+        ab.start_paper(days.workspace, "s", name="a.b")
     assert cli(days.workspace, "paper", "stop", "s").status == 0
-    assert "on paper before" in cli(days.workspace, "paper", "start", "s").err
-    assert paper_status(days.workspace) == []
-    assert days.workspace.store.read(PAPER_DAYS)["symbols"].to_pylist()[:2] == [[], ["A"]]
+    with pytest.raises(RefusedError, match="--name"):
+        ab.start_paper(days.workspace, "s")
+    assert ab.paper_status(days.workspace) == []
+    assert list(map(list, ab.show(days.workspace, "paper")["symbols"][:2])) == [[], ["A"]]
 
 
 def test_a_shadow_obeys_the_operator_alone_and_remembers_being_halted(days):
@@ -163,11 +171,11 @@ def test_a_shadow_obeys_the_operator_alone_and_remembers_being_halted(days):
     halting.resume(workspace, strategy="trial.champion")
     days.arrive([100] * 14)
     assert entries() == ([1, 6, 8, 10, 12, 14, 16, 18], None, f"a halt of {why}")
-    with pytest.raises(RainierError, match="no halt on trial"):
+    with pytest.raises(NotFoundError, match=r"trial\.champion"):
         halting.resume(workspace, strategy="trial.champion")
 
 
-def test_the_daily_shadow_records_and_fills_no_halted_order(days, monkeypatch):
+def test_the_daily_shadow_records_and_fills_no_halted_order(days, in_its_time):
     workspace = days.workspace
     days.arrive([100] * 29)
     save_strategy(workspace, "s", **RESTLESS)
@@ -175,9 +183,6 @@ def test_the_daily_shadow_records_and_fills_no_halted_order(days, monkeypatch):
     window = {"train": f"{days.dates[0]}..{days.dates[29]}"}
     write_spec(workspace, champion="s.yaml", layer="side", challengers=challengers, window=window)
     plan = plan_experiment(workspace, load_experiment(workspace, "trial"))
-    monkeypatch.setattr(
-        deciding, "clock", lambda: workspace.calendar.closes_at(days.dates[days.count - 1])
-    )
     for evening in range(30, 35):
         days.arrive([100])
         deciding.decide_baskets(workspace, plan)
@@ -217,3 +222,71 @@ def test_orders_have_their_budgets_and_positions_their_levels(days, side, stop, 
 def test_each_leg_of_a_pair_has_its_budget(days):
     days.start(**RESTLESS, side="pair")
     assert [(it.symbol, it.budget) for it in days.status().orders] == [("A", 1000), ("B", 1000)]
+
+
+def test_status_shows_only_recorded_days_and_neither_writes_nor_waits(days):
+    workspace = days.workspace
+    days.start(**HOLDER)
+    days.arrive([100, 101])
+    assert days.status().warnings == []
+    days.arrive([90])
+    revision = workspace.store.revision
+    with ThreadPoolExecutor() as pool, workspace.store.locked():
+        (status,) = pool.submit(ab.paper_status, workspace).result(timeout=60)
+    assert workspace.store.revision == revision
+    assert (status.as_of, status.prices_until) == (days.dates[2], days.dates[3])
+    assert (status.equity, status.halts) == (pytest.approx(101_000), [])
+    assert str(days.dates[3]) in status.warnings[-1]
+    (balance,) = ab.trade_paper(workspace)
+    assert (balance.as_of, balance.halted) == (days.dates[3], True)
+    assert balance.equity == pytest.approx(90_000)
+
+
+def test_it_enters_each_traded_day_in_the_ledger_once_and_may_spend_a_holdout(days):
+    workspace = days.workspace
+    days.arrive([100] * 39)
+    save_strategy(workspace, "s", **RESTLESS)
+    window = {"train": f"{days.dates[0]}..{days.dates[19]}"}
+    window["holdout"] = f"{days.dates[30]}..{days.dates[60]}"
+    challengers = [{"id": "c", "override": {"side": "short"}}]
+    spec = {"champion": "s.yaml", "layer": "side", "challengers": challengers, "window": window}
+    write_spec(workspace, status="active", **spec)
+    assert [*sealed_holdouts(workspace)] == ["trial"]
+    ab.start_paper(workspace, "s", name="any name")
+    for closes in ([100, 100], [100]):
+        days.arrive(closes)
+        ab.trade_paper(workspace)
+        ab.trade_paper(workspace)
+    ledger = Ledger(workspace.store)
+    assert [(it.experiment_id, it.stage, it.first, it.last) for it in ledger.of("reveal")] == [
+        ("paper-any name", "paper", days.dates[first], days.dates[last])
+        for first, last in [(39, 41), (41, 42)]
+    ]
+    assert (len(ledger.of("define")), ledger.trial_count()) == (1, 1)
+
+
+def test_the_kind_of_a_halt_is_not_read_from_its_reason(days):
+    days.start(**HOLDER)
+    days.arrive([100])
+    ab.halt(days.workspace, symbol="B", reason="I fear a daily loss")
+    days.arrive([97])
+    ab.trade_paper(days.workspace)
+    listed = halts(days.workspace).to_dict()
+    assert [(it["reach"], it["limit"]) for it in listed] == [
+        ("symbol", None),
+        ("everything", "daily_loss"),
+    ]
+
+
+def test_halting_and_trading_nothing_load_no_engine(days):
+    code = (
+        "import sys, rainier_ab as ab; workspace = ab.open_workspace(sys.argv[1]); {}; "
+        "assert 'numba' not in sys.modules"
+    )
+
+    def run(call):
+        subprocess.run([sys.executable, "-c", code.format(call), days.workspace.root], check=True)
+
+    run("assert ab.trade_paper(workspace) == []")
+    days.start(**HOLDER)
+    run("ab.halt(workspace, 's'); ab.resume(workspace, 's')")

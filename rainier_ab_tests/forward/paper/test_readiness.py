@@ -1,7 +1,9 @@
+from datetime import timedelta
+
 import pytest
 
 from rainier_ab.forward import halting
-from rainier_ab.forward.readiness import Tuned, has_passed
+from rainier_ab.forward.readiness import TuningRecord, has_passed
 from rainier_ab_tests.forward.paper.days import HOLDER, RESTLESS
 
 
@@ -10,10 +12,24 @@ def test_days_that_were_history_when_it_started_do_not_count(days):
     days.arrive([100] * 40)
     status = days.status()
     assert (status.paper_days, status.counted_days) == (40, 0)
-    assert status.waiting_for[:2] == [
-        "30 more paper days (not counted: 40 that were history when it began)",
-        "a finished trade on days that count",
+    assert [(it.name, it.passed, it.value, it.limit) for it in status.conditions] == [
+        ("paper_days", False, 0, 30),
+        ("finished_trades", False, 0, 1),
+        ("walk_forward", False, None, None),
+        ("stress_test", False, None, None),
+        ("halts", True, 0, 0),
+        ("suspect_moves", True, 0, 0),
     ]
+    assert status.waiting_for == [it.text for it in status.conditions[:4]]
+    assert "40" in status.waiting_for[0] and not status.ready_for_live
+
+
+@pytest.mark.parametrize(("seconds", "counted"), [(-1, 2), (0, 1)])
+def test_a_day_counts_if_the_strategy_started_before_its_close(days, set_clock, seconds, counted):
+    set_clock(days.workspace.calendar.closes_at(days.dates[1]) + timedelta(seconds=seconds))
+    days.start(**RESTLESS)
+    days.arrive([100, 100])
+    assert days.status().counted_days == counted
 
 
 def test_days_under_a_halt_do_not_count(days, in_its_time):
@@ -23,7 +39,8 @@ def test_days_under_a_halt_do_not_count(days, in_its_time):
     days.arrive([100] * 30)
     halting.resume(days.workspace, "s")
     days.arrive([100] * 3)
-    assert days.status().waiting_for[0] == "24 more paper days (not counted: 31 under a halt)"
+    assert (condition := days.unmet()["paper_days"]).value == 6
+    assert "24" in condition.text and "31" in condition.text
 
 
 @pytest.mark.parametrize(
@@ -40,7 +57,7 @@ def test_days_under_a_halt_do_not_count(days, in_its_time):
     ],
 )
 def test_trying_again_does_not_erase_a_failure(tunings, passes):
-    tuned = [Tuned(passed, passed, cost, sessions) for passed, cost, sessions in tunings]
+    tuned = [TuningRecord(passed, passed, cost, sessions) for passed, cost, sessions in tunings]
     assert has_passed(tuned, 5, lambda it: it.walk_forward) == passes
 
 
@@ -51,5 +68,5 @@ def test_a_gain_that_looks_like_a_split_is_flagged(days, cli):
     status = days.status()
     assert status.rewards["total_return"] == pytest.approx(1)
     assert status.rewards_without_suspects["total_return"] == pytest.approx(0)
-    assert any("suspect" in need for need in status.waiting_for)
+    assert days.unmet()["suspect_moves"].value == 1
     assert f"confirm A {days.dates[2]}" in cli(days.workspace, "paper", "status").err

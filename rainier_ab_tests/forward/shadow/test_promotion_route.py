@@ -26,7 +26,7 @@ def test_a_shadow_alone_promotes_and_then_the_former_champion_is_watched(
         return {(row["experiment_id"], row["candidate_id"]): row["verdict"] for row in update.rows}
 
     assert [live_a_day() for _ in range(5)][-1]["trial", "mf80"] == "inconclusive"
-    with pytest.raises(ab.RainierError, match="is inconclusive"):
+    with pytest.raises(ab.RefusedError, match="inconclusive"):
         ab.promote(workspace, "trial", "mf80")
     assert any(live_a_day()["trial", "mf80"] == "promote" for _ in range(60))
     assert "on the shadow by more than luck" in ab.write_report(workspace, "trial").read_text()

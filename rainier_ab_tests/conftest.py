@@ -9,10 +9,7 @@ from hypothesis import settings
 
 import rainier_ab as ab
 from rainier_ab.cli import main
-from rainier_ab.forward import paper_log
-from rainier_ab.market.tables import PRICES
 from rainier_ab_tests.feed import fed_workspace, shadow_clock  # noqa: F401  (fixtures)
-from rainier_ab_tests.forward.paper.days import Days
 from rainier_ab_tests.support import SHARED, SMALL_MARKET, Printed, copy_workspace, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -113,16 +110,3 @@ def planted_template(tmp_path_factory):
 def planted(planted_template, tmp_path):
     """A market in which more weight on money flow is a large, true edge."""
     return copy_workspace(planted_template, tmp_path / "planted")
-
-
-@pytest.fixture
-def days(empty):
-    return Days(empty)
-
-
-@pytest.fixture
-def in_its_time(empty, monkeypatch):
-    """It is always the evening of the last stored close."""
-    monkeypatch.setattr(
-        paper_log, "clock", lambda: empty.calendar.closes_at(empty.store.extent(PRICES).last)
-    )

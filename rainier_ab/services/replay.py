@@ -14,7 +14,7 @@ from rainier_ab.errors import (
 )
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.judge import Judgement, holdout_evaluator, judge_look
-from rainier_ab.experiments.plan import Period, Plan
+from rainier_ab.experiments.plan import Period
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.experiments.run import deflate
 from rainier_ab.experiments.run_card import (
@@ -74,8 +74,7 @@ def replay_run(workspace: Workspace, run_id: str) -> Replayed:
         raise NotFoundError(f"Row {run_id} came from no run of an experiment, so it has no replay.")
     card = read_card(workspace, rows[0]["run_id"] if rows else run_id)
     workspace = replace(workspace, settings=workspace.settings.model_copy(update=card.workspace))
-    plan = plan_of_card(workspace, card)
-    cards, judgement = _recompute(workspace, plan, card)
+    cards, judgement = _recompute(workspace, card)
     judged = {name: value for name, value in (card.judgement or {}).items() if name != "train_run"}
     then = _figures(card.scorecards, judged)
     now = _figures(deflate(cards, card.best_sharpe_by_luck), judgement)
@@ -131,10 +130,14 @@ def _sources(workspace: Workspace, card: RunCard) -> list[str]:
     return list(dict.fromkeys(row["name"] for row in rows if row["first"] and row["first"] <= last))
 
 
-def _recompute(
-    workspace: Workspace, plan: Plan, card: RunCard
-) -> tuple[Sequence[Scorecard], object]:
+def _recompute(workspace: Workspace, card: RunCard) -> tuple[Sequence[Scorecard], object]:
     """The card's scorecards and its judgement."""
+    if card.stage in ("backtest", "tune"):
+        # Imported here, so that other replays do not load the rule engine.
+        from rainier_ab.search.recompute import recompute
+
+        return recompute(workspace, card)
+    plan = plan_of_card(workspace, card)
     window, revision = Window.parse(card.window), card.data_revision
     if card.stage == "holdout":
         look = Judgement.model_validate(card.judgement).look

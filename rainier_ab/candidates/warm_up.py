@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,9 +13,11 @@ from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.market.bars import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import WARM_UP_SESSIONS, Scope
-from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.store.tables import Store
+
+if TYPE_CHECKING:
+    from rainier_ab.scoring.outcomes import Outcomes  # It loads the compiler.
 
 _FOUND = WeakKeyDictionary[Corpus, dict[str, int | None]]()
 
@@ -37,7 +40,7 @@ def last_working(candidate: Candidate, corpus: Corpus) -> int:
     )
 
 
-def tradable_span(candidate: Candidate, outcomes: Outcomes) -> Span:
+def tradable_span(candidate: Candidate, outcomes: "Outcomes") -> Span:
     """The outcomes' span without the candidate's warm-up. A benchmark is held over these days."""
     span, working = outcomes.span, first_working(candidate, outcomes.corpus)
     first = min([span.first if working is None else working, *outcomes.selection_days[:1].tolist()])

@@ -1,5 +1,8 @@
 """When each kind of candidate can work."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -84,3 +87,8 @@ def test_a_benchmark_is_held_from_when_the_candidate_could_trade(universe, first
     replay = candidate.type.prepare(corpus, Terms(), None)(candidate.settings)
     assert first_working(candidate, corpus) == 24
     assert tradable_span(candidate, replay.outcomes(Span(0, 59))) == Span(first, 59)
+
+
+def test_importing_it_does_not_load_the_compiler():
+    code = "import sys, rainier_ab.candidates.warm_up; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -24,8 +24,6 @@ from rainier_ab.market.symbols import canonical_symbol
 MAX_PARAMS, MAX_SIGNALS, MAX_SYMBOLS = 64, 200, 20_000
 # On paper, nothing is entered near the events in these series.
 BLACKOUT_SERIES = ("earnings_date", "blackout")
-# A range of real numbers is searched in at least this many round steps.
-MIN_STEPS = 50
 
 
 def _number(raw: Any) -> int | float:
@@ -212,15 +210,6 @@ class Strategy(AccountSettings):
     def tunable(self) -> dict[str, tuple[float, float]]:
         """The ranges of the parameters that are in use."""
         return {name: self.ranges[name] for name in self.logic.params if name in self.ranges}
-
-    def step(self, name: str) -> float:
-        """The distance between the values that are searched: 1, or 1, 2 or 5 of some tenth."""
-        low, high = self.ranges[name]
-        if isinstance(low, int) and isinstance(high, int):
-            return 1
-        finest = (high - low) / MIN_STEPS
-        unit = 10.0 ** math.floor(math.log10(finest))
-        return max(size * unit for size in (1, 2, 5) if size * unit <= finest * (1 + 1e-9))
 
     def with_values(self, values: Mapping[str, float]) -> "Strategy":
         """A validated copy with these values of its parameters."""

@@ -11,6 +11,7 @@ from rainier_ab.candidates.expressions.primitives import primitive_rows
 from rainier_ab.candidates.overrides import overridden
 from rainier_ab.candidates.rules.type import as_candidate
 from rainier_ab.errors import InvalidFileError, MissingDataError, RainierError
+from rainier_ab.search.optimiser import Grid
 from rainier_ab.search.strategy_file import read_strategy
 from rainier_ab_tests.candidates.rules import ta_lib_table
 from rainier_ab_tests.candidates.rules.charts import corpus_of, run, sessions, strategy, values
@@ -91,8 +92,8 @@ def test_yaml_words_stay_tickers_and_a_range_says_whether_it_is_whole(empty):
     text = HEAD.replace("}}", "}, level: {value: 35, range: [20.0, 45.0]}}")
     read = saved(empty, text + "entry: {when: rsi(fast) < level}")
     assert read.universe == ("ON", "BRK.B")
-    assert (read.step("fast"), read.step("level")) == (1, 0.5)
-    assert type(read).model_validate_json(read.model_dump_json()).step("level") == 0.5
+    for strategy in (read, type(read).model_validate_json(read.model_dump_json())):
+        assert Grid(strategy.ranges).step.tolist() == [1, 0.5]
 
 
 def test_an_override_keeps_the_range_and_only_real_changes_alter_the_hash():

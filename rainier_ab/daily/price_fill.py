@@ -13,19 +13,21 @@ from pydantic import BaseModel
 
 from rainier_ab.arrays import Dates
 from rainier_ab.daily.roster import read_roster
-from rainier_ab.errors import RainierError, UnavailableError
+from rainier_ab.errors import (
+    RainierError,
+    RefusedError,
+    UnavailableError,
+)
 from rainier_ab.extras import require_extra
 from rainier_ab.forward import clock
 from rainier_ab.forward.decisions import SHADOW
 from rainier_ab.market.history import WARM_UP_SESSIONS, priced_days
-from rainier_ab.market.memory import edit_state, read_state
+from rainier_ab.market.inbox import awaited_bars, edit_state, read_state
 from rainier_ab.market.quality import RECENT_SESSIONS
+from rainier_ab.market.readers.batch import list_some
 from rainier_ab.market.readers.ingest import ingest_sources
-from rainier_ab.market.readers.ingested import some_of
 from rainier_ab.market.readers.prices import SETTLING
-from rainier_ab.market.readers.pull import NotAskedError, in_haste
-from rainier_ab.market.readers.web import NoDataError
-from rainier_ab.market.refused_rows import awaited_bars
+from rainier_ab.market.readers.web import NoDataError, NotAskedError, time_limit
 from rainier_ab.market.tables import ACTIONS, BOOKS, Action, read_current
 from rainier_ab.store.tables import Store, Table
 from rainier_ab.window import Window
@@ -115,6 +117,8 @@ def _follow_actions(store: Store, used: dict[str, Window]) -> dict[str, date]:
 
 @dataclass(frozen=True)
 class Pace:
+    """The time limits of one fill."""
+
     seconds: float  # After these, no further ingest is begun.
     seconds_an_ingest: float
     waits: tuple[int, ...] = ()  # Before each retry within an ingest.
@@ -129,6 +133,8 @@ NO_FETCHING = Pace(seconds=0, seconds_an_ingest=0)
 
 @dataclass(frozen=True)
 class Fill:
+    """The outcome of a fill: why prices are still missing, and whether more can be fetched."""
+
     faults: list[str] = field(default_factory=list)
     is_unfinished: bool = False  # Time ran out, with symbols still to ask for.
 
@@ -228,7 +234,7 @@ def _ingest(
 ) -> dict[str, RainierError] | None:
     """Why symbols failed. None if one of several kept them all from being stored."""
     store, source = workspace.store, f"yahoo:{','.join(symbols)}"
-    with in_haste(pace.seconds_an_ingest, pace.waits) as failures:
+    with time_limit(pace.seconds_an_ingest, pace.waits) as failures:
         try:
             reports = ingest_sources(
                 store,
@@ -243,8 +249,10 @@ def _ingest(
             if len(failures) == len(symbols):
                 return failures
             return {symbols[0]: error} if len(symbols) == 1 else None
-    left_out = {it.name.partition(":")[2]: it.unmended for it in reports if it.unmended}
-    return failures | {symbol: RainierError(why) for symbol, why in left_out.items()}
+    faults = {report.name: report.unresolved for report in reports}
+    return failures | {
+        it: RefusedError(why) for it in symbols if (why := faults.get(f"yahoo:{it}"))
+    }
 
 
 def _attempt(
@@ -290,6 +298,6 @@ def _faults(
             reason = attempt.failure or f"it has no bar for {day}"
             symbols[f"{reason}. {_IF_OUTAGE if attempt.is_outage else _IF_GONE}"].append(symbol)
     return [
-        f"Yahoo did not give the missing prices of {some_of(names)}: {reason}"
+        f"Yahoo did not give the missing prices of {list_some(names)}: {reason}"
         for reason, names in sorted(symbols.items())
     ]

@@ -1,1 +1,1 @@
-"""The calendar, the store, the readers that fill it and the as-of corpus."""
+"""The calendar, the market's tables, the readers that fill them and the as-of corpus."""

@@ -6,7 +6,8 @@ is the true one, a long receives a dividend, and a short pays it.
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import date
+from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,26 +18,29 @@ from rainier_ab.arrays import Dates, Flags
 from rainier_ab.market.bars import Bars
 from rainier_ab.market.columns import codes, dates
 from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, Action, current_rows
-from rainier_ab.store.log import TIMESTAMP
-from rainier_ab.store.tables import Store, Table
+from rainier_ab.store.log import Log
+from rainier_ab.store.tables import Store
 
 # Past this ratio, the prices themselves show whether an action is in them.
 VISIBLE = 1.15
 LEAST_BELIEVED = 0.6  # Of the price that is to be expected after a payment.
-# The first release kept here the moves that were confirmed as real.
-CONFIRMED_MOVES = Table(
-    "confirmed_moves",
-    pa.schema(
-        {
-            "symbol": pa.string(),
-            "date": pa.date32(),
-            "ratio": pa.float64(),
-            "confirmed_at": TIMESTAMP,
-        }
-    ),
-)
 # The user's answers to a suspect move. The last one for a symbol and day replaces the others.
 ANSWERS = (Action.REAL, Action.SPLIT, Action.SPIN_OFF, Action.BAD_BAR, Action.DELISTING)
+_DROP_THE_BAR = (Action.BAD_BAR, Action.MISDATED)
+
+
+@dataclass(frozen=True)
+class ConfirmedMove:
+    """A move that was confirmed as real under scoring version 1. These are now only read."""
+
+    symbol: str
+    date: date
+    ratio: float
+    confirmed_at: datetime
+    revision: int
+
+
+CONFIRMED_MOVES = Log("confirmed_moves", ConfirmedMove, part_rows=250_000)
 
 
 class CorporateAction(NamedTuple):
@@ -60,7 +64,7 @@ class Rebasing(NamedTuple):
 def read_actions(
     store: Store, first: date | None, last: date, revision: int
 ) -> tuple[CorporateAction, ...]:
-    """Those dated up to `last`, oldest first, less any that came with adjusted prices.
+    """The actions dated up to `last`, oldest first, less any that came with adjusted prices.
 
     Renames count however old they are, and the others from `first` on.
     """
@@ -69,9 +73,9 @@ def read_actions(
         rows = rows.filter((pc.field("date") >= first) | (pc.field("action") == Action.RENAME))
     stated = _not_adjusted_for(rows, store, revision).sort_by("revision").to_pylist()
     confirmed = [
-        row | {"action": Action.REAL, "value": row["ratio"], "new_symbol": None}
-        for row in store.read(CONFIRMED_MOVES, revision=revision).to_pylist()
-        if (first or date.min) <= row["date"] <= last
+        vars(move) | {"action": Action.REAL, "value": move.ratio, "new_symbol": None}
+        for move in CONFIRMED_MOVES.read(store, revision=revision)
+        if (first or date.min) <= move.date <= last
     ]
     latest: dict[tuple[str, date], dict[Action, dict[str, Any]]] = {}
     for row in sorted(confirmed + stated, key=lambda row: row["revision"]):
@@ -86,6 +90,7 @@ def read_actions(
         CorporateAction(symbol, day, kind, row["value"], row["new_symbol"])
         for (symbol, day), same_day in latest.items()
         for kind, row in same_day.items()
+        if kind != Action.MISDATED or row["value"] is not None
     )
     return tuple(sorted(actions, key=lambda each: (each.date, each.symbol, each.action)))
 
@@ -97,22 +102,22 @@ def apply_actions(
     sessions: Dates,
     actions: Iterable[CorporateAction],
 ) -> tuple[Rebasing, ...]:
-    """Change `bars` in place. An action that the prices already hold is not applied again."""
+    """Adjust `bars` in place, and give each rebasing. Those already in the prices are skipped."""
     code = {symbol: at for at, symbol in enumerate(symbols)}
     own = [each for each in actions if each.symbol in code]
     days = np.searchsorted(sessions, np.array([each.date for each in own], "datetime64[D]"))
     # Bad bars go first, so that no gap is measured from one. Then the oldest, since a dividend is
     # in the shares of its day, and a split before the dividend of the same day. A spin-off comes
     # last: it may be the user's word for that dividend, and then no gap is left for it.
-    order = [Action.BAD_BAR, Action.SPLIT, Action.DIVIDEND, Action.SPIN_OFF]
+    order = [*_DROP_THE_BAR, Action.SPLIT, Action.DIVIDEND, Action.SPIN_OFF]
     done = []
     for _, session, _, each in sorted(
-        (each.action != Action.BAD_BAR, session, order.index(each.action), each)
+        (each.action not in _DROP_THE_BAR, session, order.index(each.action), each)
         for each, session in zip(own, days.tolist(), strict=True)
         if each.action in order and session < len(sessions)
     ):
         row = Bars(*(field[code[each.symbol]] for field in bars))
-        if each.action != Action.BAD_BAR:
+        if each.action not in _DROP_THE_BAR:
             done.append(_rebase(row, is_halted[code[each.symbol]], session, each))
         elif sessions[session] == np.datetime64(each.date):
             for field in row:

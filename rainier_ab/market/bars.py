@@ -98,7 +98,7 @@ def _halted(volume: Floats) -> Flags:
 
 
 class Stoppages(NamedTuple):
-    """By symbol and then session."""
+    """Each stretch of sessions in which a symbol did not trade, by symbol and then session."""
 
     symbol: Ints
     first: Ints  # The first session with no trade.
@@ -110,19 +110,21 @@ class Stoppages(NamedTuple):
         return self.end - self.first >= SESSIONS_BEFORE_PAYOUT
 
     def covering(self, symbol: int, session: int) -> Flags:
-        """The one that has this session, begins right after it, or ends on it after a payout."""
+        """The stoppage that has this session, begins right after it, or ends on it paid out."""
         covers: Flags = (self.first <= session + 1) & (session < self.end + self.is_paid_out)
         return covers & np.equal(self.symbol, symbol)
 
 
 class Delisting(NamedTuple):
+    """A symbol's known end, with its final price if that is known."""
+
     symbol: int
     session: int
     price: float | None
 
 
 def find_stoppages(is_traded: Flags) -> Stoppages:
-    """`is_traded` is [symbol, session], up to the last session with any prices."""
+    """The stoppages in `is_traded`: [symbol, session], up to the last session with any prices."""
     sessions = is_traded.shape[1]
     symbol, at = np.nonzero(is_traded[:, 1:] != is_traded[:, :-1])
     stops = np.flatnonzero(is_traded[symbol, at])

@@ -39,6 +39,7 @@ class Book:
         return (self.age >= 0) & (self.age <= MAX_BOOK_AGE)
 
     def has_label(self, label: str, ignore_case: bool) -> Flags:
+        """Which rows have this `long_short` label."""
         fold = str.casefold if ignore_case else str
         return np.array([fold(known) == fold(label) for known in self.labels], bool)[self.label]
 

@@ -15,7 +15,13 @@ from platformdirs import user_cache_path
 
 from rainier_ab.arrays import Dates, Ints
 from rainier_ab.digests import digest
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    InvalidFileError,
+    InvalidOptionError,
+    MissingDataError,
+    RainierError,
+    unknown,
+)
 from rainier_ab.store.journal import write_atomically
 from rainier_ab.window import Window
 
@@ -25,6 +31,8 @@ USUAL_FIRST_YEAR = 2000  # So that nearly every request shares one timetable.
 
 
 class Timetable(NamedTuple):
+    """An exchange's sessions over some years, with their opening and closing times."""
+
     sessions: Dates
     # By the exchange's clock, so that a change in the law on time zones outdates nothing.
     opens: Dates
@@ -35,6 +43,7 @@ class Timetable(NamedTuple):
 
 @cache
 def timetable(name: str, first_year: int, last_year: int) -> Timetable:
+    """The timetable of the exchange `name`. It is cached on disk, since it is slow to work out."""
     key = digest(name, first_year, last_year, version("exchange_calendars"), Timetable._fields)
     path = user_cache_path("rainier-ab") / "calendars" / f"{key}.npz"
     with suppress(OSError, EOFError, ValueError, BadZipFile):
@@ -51,7 +60,7 @@ def _work_out(name: str, first_year: int, last_year: int) -> Timetable:
     import exchange_calendars
 
     if name not in (names := exchange_calendars.get_calendar_names()):
-        raise RainierError(f"rainier.yaml: {unknown('calendar', name, names)}")
+        raise InvalidFileError(f"rainier.yaml: {unknown('calendar', name, names)}", "rainier.yaml")
     span = np.array([f"{first_year}-01-01", f"{last_year}-12-31"], "datetime64[D]")
     try:
         exchange = exchange_calendars.get_calendar(name, *map(str, span))
@@ -83,11 +92,17 @@ class Calendar:
         return timetable(self.name, USUAL_FIRST_YEAR, _usual_last_year()).timezone
 
     def sessions(self, window: Window) -> Dates:
+        """The window's sessions, in order."""
         days = self._timetable(window).sessions
         start = days.searchsorted(np.datetime64(window.first))
         return days[start : days.searchsorted(np.datetime64(window.last), "right")].copy()
 
+    def sessions_spanning(self, days: Dates) -> Dates:
+        """The sessions from the earliest of `days` to the latest."""
+        return self.sessions(Window(days.min().item(), days.max().item()))
+
     def is_session(self, day: date) -> bool:
+        """Whether the exchange trades on `day`."""
         return len(self.sessions(Window(day, day))) == 1
 
     def shift(self, day: date, count: int) -> date:
@@ -101,9 +116,11 @@ class Calendar:
         return shifted
 
     def opens_at(self, session: date) -> datetime:
+        """When a session opens, in UTC."""
         return self._instant(session, "opens")
 
     def closes_at(self, session: date) -> datetime:
+        """When a session closes, in UTC."""
         return self._instant(session, "closes")
 
     def next_opens(self, window: Window) -> Ints:
@@ -124,7 +141,7 @@ class Calendar:
 
     def _instant(self, session: date, times: Literal["opens", "closes"]) -> datetime:
         if not self.is_session(session):
-            raise ValueError(f"{session} is no session of {self.name}.")
+            raise ValueError(f"{session} is not a session of {self.name}.")
         table = self._timetable(Window(session, session))
         at = table.sessions.searchsorted(np.datetime64(session))
         local: datetime = getattr(table, times)[at].item()
@@ -132,14 +149,14 @@ class Calendar:
 
     def _timetable(self, window: Window) -> Timetable:
         if window.first.year < FIRST_YEAR or window.last.year > LAST_YEAR:
-            raise RainierError(
+            raise InvalidOptionError(
                 f"{window} is outside the years {FIRST_YEAR} to {LAST_YEAR}. Check the dates."
             )
         first_year = min(window.first.year // 10 * 10, USUAL_FIRST_YEAR)
         table = timetable(self.name, first_year, max(window.last.year, _usual_last_year()))
         known = Window(*table.span.tolist())
         if window.first not in known or window.last not in known:
-            raise RainierError(
+            raise MissingDataError(
                 f"The {self.name} calendar covers {known}, and {window} is needed. Check the "
                 "dates, or upgrade exchange_calendars."
             )

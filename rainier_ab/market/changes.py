@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.digests import digest
@@ -21,7 +21,9 @@ from rainier_ab.market.tables import (
     PRICES,
     SERIES,
     SOURCES,
+    SourceRecord,
     current_rows,
+    days_changed,
 )
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
@@ -31,10 +33,12 @@ DATED_TABLES = (PRICES, BOOKS, FLOW, SERIES, DOCUMENTS, ACTIONS)
 
 @dataclass(frozen=True)
 class Changes:
+    """The days on which market data changed, up to `revision`, and the sources of that."""
+
     revision: int
     days: Window
     prices: Window | None  # The days of changed bars and actions.
-    sources: list[dict[str, Any]]  # Rows of the `sources` table.
+    sources: list[SourceRecord]
 
 
 @dataclass
@@ -55,27 +59,27 @@ def market_revision(store: Store) -> int:
 def changes_since(store: Store, revision: int) -> Changes | None:
     """What was ingested after `revision`, and the older flow that was declared a backfill since."""
     now = store.revision
-    rows, backfills = store.read(SOURCES, revision=now), store.read(BACKFILLS, revision=now)
+    rows = store.read(SOURCES, revision=now)
     rows = rows.filter(rows["first"].is_valid())
-    is_new = pc.greater(rows["revision"], revision)
-    sources = rows.filter(is_new).to_pylist()
-    declared = {row["source"]: row["revision"] for row in backfills.to_pylist()}
-    is_declared = pc.is_in(rows["source"], backfills["source"])
+    is_new = pc.field("revision") > revision
+    sources = SOURCES.records(rows.filter(is_new))
+    declared = {each.source: each.revision for each in BACKFILLS.read(store, revision=now)}
+    is_declared = pc.field("source").isin(pa.array(declared, pa.string()))
     sources += [
-        row | {"added": 0, "revised": row["added"] + row["revised"], "revision": at}
-        for row in rows.filter(pc.and_not(is_declared, is_new)).to_pylist()
-        if (at := declared[row["source"]]) > revision
+        {**source, "added": 0, "revised": source["added"] + source["revised"], "revision": at}
+        for source in SOURCES.records(rows.filter(is_declared & ~is_new))
+        if (at := declared[source["source"]]) > revision
     ]
     if not sources:
         return None
     sources.sort(key=lambda source: source["revision"])
     prices = [source for source in sources if source["table"] in (PRICES.name, ACTIONS.name)]
     latest = max([sources[-1]["revision"], *declared.values()])
-    return Changes(latest, _hull(sources), _hull(prices) if prices else None, sources)
+    return Changes(latest, days_changed(sources), days_changed(prices) if prices else None, sources)
 
 
 def market_days(store: Store, window: Window) -> dict[date, MarketDay]:
-    """For each day of the window that has any row."""
+    """The hash, row counts and sources of each day in the window that has any row."""
     revision, days = store.revision, defaultdict[date, MarketDay](MarketDay)
     names = {row["source"]: row["name"] for row in store.read(SOURCES).to_pylist()}
     for table in DATED_TABLES:
@@ -102,7 +106,3 @@ def market_days(store: Store, window: Window) -> dict[date, MarketDay]:
             source = {"table": table.name, "name": names.get(row["source"], "")}
             days[row[table.day_column]].sources.append(source | {"hash": row["source"]})
     return days
-
-
-def _hull(sources: list[dict[str, Any]]) -> Window:
-    return Window(min(each["first"] for each in sources), max(each["last"] for each in sources))

@@ -16,10 +16,12 @@ def codes(column: pa.ChunkedArray, names: Sequence[str]) -> Ints:
 
 
 def distinct(column: pa.ChunkedArray) -> tuple[str, ...]:
+    """The column's distinct values, sorted."""
     return tuple(sorted(column.unique().to_pylist()))
 
 
 def dates(column: pa.ChunkedArray) -> Dates:
+    """A column of days as a numpy array."""
     return np.asarray(column.cast(pa.int32()), np.int64).view("datetime64[D]")
 
 
@@ -29,10 +31,12 @@ def instants(column: pa.ChunkedArray) -> Ints:
 
 
 def equals(column: pa.ChunkedArray, value: str) -> Flags:
+    """Which rows have this value. A null does not."""
     return np.asarray(pc.equal(column, value).fill_null(False))
 
 
 def is_last_of_run(keys: Ints) -> Flags:
+    """Which keys differ from the next one."""
     return np.append(keys[1:] != keys[:-1], True)[: len(keys)]
 
 

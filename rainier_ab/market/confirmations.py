@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from rainier_ab.digests import digest
 from rainier_ab.errors import (
+    InvalidOptionError,
     NotFoundError,
-    RainierError,
+    RefusedError,
     unknown,
 )
 from rainier_ab.market.actions import ANSWERS, CorporateAction, overnight_gap
@@ -19,7 +20,7 @@ from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import History, Scope, is_merger
 from rainier_ab.market.suspects import find_suspects
 from rainier_ab.market.symbols import canonical_symbol
-from rainier_ab.market.tables import ACTIONS, BOOKS, SOURCES, Action
+from rainier_ab.market.tables import ACTIONS, BOOKS, SOURCES, Action, SourceRecord
 from rainier_ab.results import Result
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
@@ -92,9 +93,9 @@ def record_confirmation(
         ):
             raise NotFoundError(unknown("symbol", name, known))
     if symbol == new_symbol:
-        raise RainierError(f"--to needs the ticker that {symbol} took, and not its own.")
+        raise InvalidOptionError(f"--to is the new ticker of {symbol}, so it cannot be {symbol}.")
     if new_symbol and is_merger(history.prices, symbol, new_symbol, day):
-        raise RainierError(
+        raise RefusedError(
             f"{new_symbol} traded beside {symbol} before {day}, so it is another security. For a "
             f"merger, give what a share of {symbol} was paid: --as delisting --value PRICE."
         )
@@ -107,7 +108,7 @@ def record_confirmation(
     ratio = None if np.isnan(close / before) else round(float(close / before), 4)
 
     if action in (Action.SPLIT, Action.SPIN_OFF, Action.BAD_BAR) and ratio is None:
-        raise RainierError(
+        raise NotFoundError(
             f"{symbol} has no move on {day}. `rainier-ab status` lists the suspects."
         )
     if action == Action.REAL:
@@ -115,7 +116,7 @@ def record_confirmation(
             (s.symbol, s.date) for s in find_suspects(corpus)
         ]
         if not (is_suspect or earlier or np.isnan(close)):
-            raise RainierError(
+            raise NotFoundError(
                 f"{symbol} has no suspect move on {day}. `rainier-ab status` lists them."
             )
         value = ratio
@@ -124,14 +125,14 @@ def record_confirmation(
     if action == Action.SPIN_OFF and value is None:
         gap = overnight_gap(opened, close, before)
         if gap > 1 - LEAST_PAYMENT:
-            raise RainierError(
-                f"The gap of {symbol} on {day} ({gap - 1:+.1%}) shows no payment. Check the date, "
-                "or give its worth a share with --value."
+            raise InvalidOptionError(
+                f"The gap of {symbol} on {day} ({gap - 1:+.1%}) is too small for a payment. Check "
+                "the date, or give its worth a share with --value."
             )
     if action in (Action.SPLIT, Action.SPIN_OFF) and value is not None:
         tried = corpus.with_actions([CorporateAction(corpus.symbols[code], day, action, value)])
         if tried.latest_close[code, session - 1] == before:
-            raise RainierError(
+            raise InvalidOptionError(
                 f"{symbol} went from {before:g} to open at {opened:g} on {day}, which does not "
                 f"fit --value {value:g}. A split's value is the new shares for each old one, and "
                 "a spin-off's is its worth a share."
@@ -144,23 +145,24 @@ def record_confirmation(
 
 def _action(choice: str, value: float | None, new_symbol: str | None) -> Action:
     if (action := CHOICES.get(choice.strip().lower().replace("_", "-").replace(" ", "-"))) is None:
-        raise RainierError(
+        raise InvalidOptionError(
             f"{unknown('answer', choice, CHOICES)} A special dividend is a spin-off."
         )
     if (action == Action.RENAME) != bool(new_symbol):
-        raise RainierError("--as rename and --to TICKER go together.")
+        raise InvalidOptionError("--as rename and --to TICKER go together.")
     if value is not None and action not in (Action.SPLIT, Action.SPIN_OFF, Action.DELISTING):
-        raise RainierError("--value is for a split, a spin-off or a delisting. Give --as.")
+        raise InvalidOptionError("--value is for a split, a spin-off or a delisting. Give --as.")
     if value is not None and not (0 < value < math.inf or (action, value) == (Action.DELISTING, 0)):
-        raise RainierError(f"--value is {value:g}. Give a number above 0.")
+        raise InvalidOptionError(f"--value is {value:g}. Give a number above 0.")
     return action
 
 
 def _corpus_around(history: History, symbol: str, day: date) -> Corpus:
     days = history.prices["date"].unique().to_pylist()
     if not history.calendar.is_session(day) or not min(days) <= day <= max(days):
-        raise RainierError(
-            f"{day} is no session of the stored prices, {min(days)}..{max(days)}. Check the date."
+        raise InvalidOptionError(
+            f"{day} is not a session within the stored prices, {min(days)}..{max(days)}. "
+            "Check the date."
         )
     scope = Scope(books=False, symbols=frozenset([symbol]), warm_up=0)
     return build_corpus(history, Window(min(days), max(days)), scope)
@@ -169,20 +171,27 @@ def _corpus_around(history: History, symbol: str, day: date) -> Corpus:
 def _usual_split(gap: float, symbol: str, day: date) -> float:
     nearest = min(USUAL_SPLITS, key=lambda ratio: abs(math.log(ratio * gap)))
     if abs(math.log(nearest * gap)) > NIGHTS_MOVE:
-        raise RainierError(
-            f"The gap of {symbol} on {day} ({gap - 1:+.1%}) is near no usual split. Give the new "
+        raise InvalidOptionError(
+            f"The gap of {symbol} on {day} ({gap - 1:+.1%}) fits no usual split. Give the new "
             "shares for each old one, as in --value 4, or --value 0.1 for 1-for-10."
         )
     return nearest
 
 
 def _append(store: Store, answer: Confirmation) -> None:
-    """With a row of `sources`, by which all that rests on that day learns of the change."""
+    """Store it with a row of `sources`, so that whatever used that day sees the change."""
     content = {name: value for name, value in vars(answer).items() if name != "warnings"}
-    row = content | {"source": digest(content), "action": str(answer.action)}
-    source = {"name": f"confirm {answer.symbol} {answer.date}", "table": ACTIONS.name}
-    source_row = row | source | {"first": answer.date, "last": answer.date}
-    source_row |= {"added": 1, "revised": 0, "ingested_at": datetime.now(UTC)}
+    source = SourceRecord(
+        source=digest(content),
+        name=f"confirm {answer.symbol} {answer.date}",
+        table=ACTIONS.name,
+        first=answer.date,
+        last=answer.date,
+        added=1,
+        revised=0,
+        ingested_at=datetime.now(UTC),
+    )
+    row = content | {"source": source["source"], "action": str(answer.action)}
     with store.transaction() as transaction:
         transaction.append(ACTIONS, pa.Table.from_pylist([row], ACTIONS.schema))
-        transaction.append(SOURCES, pa.Table.from_pylist([source_row], SOURCES.schema))
+        SOURCES.append(transaction, [source])

@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from rainier_ab.arrays import Dates, Flags, Floats, Ints
 from rainier_ab.digests import digest, digest_bytes
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    InvalidOptionError,
+)
 from rainier_ab.market.actions import CorporateAction, Rebasing, apply_actions
 from rainier_ab.market.bars import (
     Bars,
@@ -43,10 +45,12 @@ from rainier_ab.store.tables import Table
 from rainier_ab.window import Window
 
 REGIME_BARS = 200
-_ONLY_APPLIED = (Action.DIVIDEND, Action.RENAME)
+_ONLY_APPLIED = (Action.DIVIDEND, Action.RENAME, Action.MISDATED)
 
 
 class Regime(IntEnum):
+    """Whether the benchmark closes above its 200-bar mean."""
+
     BULL = 0
     BEAR = 1
     UNKNOWN = 2
@@ -70,7 +74,7 @@ class Corpus:
     symbols: tuple[str, ...]
     bars: Bars  # With the known splits, dividends and spin-offs applied.
     is_halted: Flags  # [symbol, session]: a bar with no volume, where there is usually some.
-    actions: tuple[CorporateAction, ...]  # Of its symbols, but for dividends and renames.
+    actions: tuple[CorporateAction, ...]  # Of its symbols, but for those in _ONLY_APPLIED.
     renames: tuple[Rename, ...]
     top: Book
     bottom: Book
@@ -92,6 +96,7 @@ class Corpus:
         return Window(self.day(self.first), self.day(self.last))
 
     def day(self, session: int) -> date:
+        """The date of the session with this number."""
         day: date = self.sessions[session].item()
         return day
 
@@ -108,7 +113,7 @@ class Corpus:
         return self._codes[symbol if symbol in self._codes and not day else self.name(symbol, day)]
 
     def with_actions(self, actions: Sequence[CorporateAction]) -> "Corpus":
-        """The same, if these were known too."""
+        """A copy of the corpus with these actions applied too."""
         bars = Bars(*(field.copy() for field in self.bars))
         done = apply_actions(bars, self.is_halted, self.symbols, self.sessions, actions)
         return replace(
@@ -195,8 +200,8 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
     """What `scope` asks for, from rows dated up to and including the window's last day."""
     calendar = history.calendar
     if not len(calendar.sessions(window)):
-        raise RainierError(
-            f"The market was shut on every day of {window}. The session before is "
+        raise InvalidOptionError(
+            f"The market was closed on every day of {window}. The session before is "
             f"{calendar.shift(window.first, -1)}."
         )
     if scope.warm_up is None:

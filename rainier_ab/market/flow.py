@@ -10,10 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Dates, Flags, Floats, Ints
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    NotFoundError,
+    unknown,
+)
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import codes, dates, equals, instants, is_last_of_run
-from rainier_ab.market.tables import BACKFILLS, FLOW, SOURCES
+from rainier_ab.market.tables import BACKFILLS, FLOW, SOURCES, Backfill
 from rainier_ab.store.tables import Store, Transaction
 from rainier_ab.window import Window
 
@@ -120,8 +123,8 @@ def flow_as_of(
         is_first = np.roll(is_last_of_run(key), 1)
         missed = key[is_first][np.minimum.reduceat(delay, np.flatnonzero(is_first)) > 0]
         inside = np.flatnonzero(day[row] + delay <= np.datetime64(window.last))
-        news = inside[_news(key[inside], delay[inside], direction[inside])]
-        key, delay, direction = key[news], delay[news], direction[news]
+        changed = inside[_changes(key[inside], delay[inside], direction[inside])]
+        key, delay, direction = key[changed], delay[changed], direction[changed]
 
     kept = key >= _oldest_known(key[delay == 0], len(symbols), window.first)[key // _DAYS_A_SYMBOL]
     return Flow(key[kept], direction[kept], delay[kept], missed)
@@ -151,7 +154,7 @@ def _delays(day: Dates, captured: Ints, calendar: Calendar, window: Window) -> I
     return delay
 
 
-def _news(key: Ints, delay: Ints, direction: Ints) -> Ints:
+def _changes(key: Ints, delay: Ints, direction: Ints) -> Ints:
     """Of captures in order of key and time, those that changed what was known."""
     # A capture never counts if a later one of its date is known as soon.
     known = np.cumsum(np.roll(is_last_of_run(key), 1)) * _DAYS_A_SYMBOL + delay
@@ -186,7 +189,7 @@ def _key(symbol: Ints, day: Dates) -> Ints:
 
 def read_backfills(store: Store, revision: int | None = None) -> frozenset[str]:
     """The hashes of the sources that had been declared at `revision` (by default, now)."""
-    return frozenset(store.read(BACKFILLS, revision=revision)["source"].to_pylist())
+    return frozenset(each.source for each in BACKFILLS.read(store, revision=revision))
 
 
 def declare_backfill(
@@ -194,8 +197,7 @@ def declare_backfill(
 ) -> None:
     """Declare the sources with these hashes, unless they are declared already."""
     new = sorted(set(sources) - read_backfills(store))
-    rows = [{"source": source, "declared_at": now} for source in new]
-    transaction.append(BACKFILLS, pa.Table.from_pylist(rows, BACKFILLS.schema))
+    BACKFILLS.append(transaction, [Backfill(source, now) for source in new])
 
 
 def declare_stored(store: Store, wanted: Sequence[str]) -> pa.Table:
@@ -214,14 +216,14 @@ def declare_stored(store: Store, wanted: Sequence[str]) -> pa.Table:
 
 def _hashes(flows: pa.Table, wanted: str) -> list[str]:
     if not len(flows):
-        raise RainierError(
+        raise NotFoundError(
             "No capital flow is stored. Add it with `rainier-ab ingest SOURCE --backfill`."
         )
     is_named = pc.or_(pc.equal(flows["name"], wanted), pc.equal(flows["source"], wanted))
     hashes: list[str] = flows["source"].filter(is_named).to_pylist()
     if not hashes:
         names = flows["name"].unique().to_pylist()
-        raise RainierError(
+        raise NotFoundError(
             f"{unknown('source of capital flow', wanted, names)} "
             "`rainier-ab show sources` lists each source's name and hash."
         )

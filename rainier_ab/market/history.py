@@ -114,6 +114,8 @@ def _has_flow(known: pa.Table, books: pa.Table) -> bool:
 
 
 class Rename(NamedTuple):
+    """A security's change of ticker."""
+
     old: str
     new: str
     until: date  # When another security took the old ticker, or `date.max`.
@@ -128,7 +130,7 @@ def latest_name(renames: Sequence[Rename], symbol: str, day: date | None = None)
 
 
 def under_latest_names(history: History) -> tuple[History, tuple[Rename, ...]]:
-    """Its rows with each renamed security's latest ticker, and the renames, oldest first."""
+    """The history under each renamed security's latest ticker, and the renames, oldest first."""
     renames: list[Rename] = []
     for ticker, day, action, _, new in history.actions:
         if action != Action.RENAME or new is None:
@@ -233,7 +235,7 @@ def _renamed_actions(
 def priced_days(
     store: Store, symbols: Sequence[str], first: date | None = None, last: date | None = None
 ) -> dict[str, Dates]:
-    """In order, from `first` to `last`. A symbol with no bar there is left out."""
+    """Each symbol's days with a bar from `first` to `last`, in order. One with none is left out."""
     rows = store.read(PRICES, first, last, None, ["symbol", "date"], symbols)
     grouped = rows.group_by("symbol").aggregate([("date", "list")])
     pairs = zip(grouped["symbol"].to_pylist(), grouped["date_list"], strict=True)

@@ -44,11 +44,14 @@ def repeated_names(books: pa.Table) -> pa.Table:
 
 
 def oddly_labelled(books: pa.Table) -> pa.Table:
+    """The rows whose label is not in the vendor's usual spelling."""
     return books.filter(codes(books["long_short"], LABELS) < 0)
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """The daily checks on the stored data at the time `now`. Each method gives its faults."""
+
     store: Store
     calendar: Calendar
     benchmark: str
@@ -136,7 +139,7 @@ class Inspection:
 
 
 def survivorship_warnings(has_bar: Flags, sessions_a_year: int) -> list[str]:
-    """`has_bar` is [symbol, session], over the window."""
+    """A warning if far too few symbols stop trading. `has_bar` is [symbol, session]."""
     traded, years = has_bar[has_bar.any(axis=1)], has_bar.shape[1] / sessions_a_year
     if len(traded) * min(years, 1) < SURVIVORS_THAT_SURPRISE:
         return []

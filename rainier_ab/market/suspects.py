@@ -61,6 +61,8 @@ _QUESTIONS = {
 
 @dataclass(frozen=True, order=True)
 class Suspect:
+    """A move, or a stop in trading, that the user should look up before trusting a result."""
+
     symbol: str
     date: date
     ratio: float  # The odd price over the close before, to four places.
@@ -91,7 +93,7 @@ class Suspect:
 
 
 def find_suspects(corpus: Corpus) -> list[Suspect]:
-    """Those that nobody has settled, by symbol and date. The warm-up's count too."""
+    """The corpus's suspect moves that nobody has settled, by symbol and date, warm-up included."""
     real = {
         (each.symbol, corpus.session(each.date)): each.value
         for each in corpus.actions
@@ -107,12 +109,12 @@ def find_suspects(corpus: Corpus) -> list[Suspect]:
 
 
 def without_suspects(corpus: Corpus, suspects: Sequence[Suspect]) -> Corpus:
-    """The other reading: as if these moves had not happened, and what stopped is worth nothing."""
+    """The corpus as if these moves had not happened, and what stopped were worth nothing."""
     return corpus.with_actions([each.undoing for each in suspects if each.undoing])
 
 
 def close_ratio(corpus: Corpus, suspect: Suspect) -> float:
-    """Its day's close over the close before."""
+    """The close on a suspect's day, over the close before."""
     closes, at = corpus.latest_close[corpus.code(suspect.symbol)], corpus.session(suspect.date)
     return float(closes[at] / closes[at - 1])
 

@@ -34,11 +34,13 @@ class SyntheticMarket:
     last: date = date(2025, 12, 31)
 
     def write(self, folder: Path) -> None:
+        """Save its tables in `folder`, as Parquet files that `ingest` reads."""
         folder.mkdir(parents=True, exist_ok=True)
         for name, table in self.tables().items():
             pq.write_table(table, folder / f"{name}.parquet")
 
     def tables(self) -> dict[str, pa.Table]:
+        """Its prices, books and capital flow, under the names of the user's database tables."""
         random, calendar = np.random.default_rng(self.seed), Calendar()
         days = calendar.sessions(Window(calendar.shift(self.last, -self.sessions), self.last))
         days = days[-self.sessions :]

@@ -1,16 +1,19 @@
 """The market's tables. A correction is a new row, so every earlier revision can still be read."""
 
 from collections.abc import Sequence
-from datetime import date
+from dataclasses import dataclass
+from datetime import date, datetime
 from enum import StrEnum
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.columns import is_repeated, row_keys
-from rainier_ab.store.log import TIMESTAMP
+from rainier_ab.store.log import TIMESTAMP, Log
 from rainier_ab.store.tables import Store, Table
+from rainier_ab.window import Window
 
 RANKING_TYPES = ("top100", "bottom100")
 LABELS = ("Long in", "Short in", "Long out", "Short out", "No dominance")
@@ -132,6 +135,8 @@ ACTIONS = Table(
 
 
 class Action(StrEnum):
+    """The kinds of row in the table of actions."""
+
     SPLIT = "split"
     DIVIDEND = "dividend"
     SPIN_OFF = "spin_off"
@@ -139,6 +144,9 @@ class Action(StrEnum):
     DELISTING = "delisting"
     REAL = "real"
     BAD_BAR = "bad_bar"
+    # Written by `ingest --replace`: the bar is another day's, and `value` is its close. A later row
+    # with no value says that the day's true bar has been stored.
+    MISDATED = "misdated"
 
 
 # A symbol's stored bars from `first` to `last` came adjusted, so the dividends of those days are
@@ -148,25 +156,46 @@ ADJUSTED_SPANS = Table(
     pa.schema({"symbol": pa.string(), "first": pa.date32(), "last": pa.date32()}),
 )
 
-# The sources of capital flow that the user has declared to be backfills of the whole list.
-BACKFILLS = Table("backfills", pa.schema({"source": pa.string(), "declared_at": TIMESTAMP}))
 
-# One row for each source that changed a table. `source` is the hash that its rows carry.
-SOURCES = Table(
-    "sources",
-    pa.schema(
-        {
-            "source": pa.string(),
-            "name": pa.string(),
-            "table": pa.string(),
-            "first": pa.date32(),
-            "last": pa.date32(),
-            "added": pa.int64(),
-            "revised": pa.int64(),
-            "ingested_at": TIMESTAMP,
-        }
-    ),
-)
+# Every price as the user's database gave it, before any rebasing.
+DATABASE_PRICES = Table("database_prices", PRICES.schema, PRICES.day_column)
+
+
+class SourceRecord(TypedDict):
+    """One source's change to one table. `source` is the hash that its rows carry."""
+
+    source: str
+    name: str
+    table: str
+    first: date  # The days that changed. Both are null for a table with no days.
+    last: date
+    added: int
+    revised: int
+    ingested_at: datetime
+    revision: NotRequired[int]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an ingest found a file or folder, and how it read it, so that `repair` can too."""
+
+    path: str | None  # None for any other kind of source.
+    options: str  # As JSON.
+    revision: int = 0
+
+
+@dataclass(frozen=True)
+class Backfill:
+    """A source of capital flow that the user has declared to be a backfill of the whole list."""
+
+    source: str
+    declared_at: datetime
+    revision: int = 0
+
+
+SOURCES = Log("sources", SourceRecord, part_rows=250_000)
+ORIGINS = Log("origins", Origin, part_rows=10_000)
+BACKFILLS = Log("backfills", Backfill, part_rows=250_000)
 
 # The rows of a later revision replace all earlier rows with the same key. A book's key is its
 # whole scrape, so that a corrected scrape can also drop a name.
@@ -216,3 +245,13 @@ def current_rows(table: Table, rows: pa.Table) -> pa.Table:
     if content := NULL_IF_WITHDRAWN.get(table.name):
         is_current &= np.logical_or.reduce([np.asarray(rows[name].is_valid()) for name in content])
     return rows if is_current.all() else rows.filter(is_current)
+
+
+def content_of(table: Table) -> list[str]:
+    """The names of a table's columns, without `source`."""
+    return [name for name in table.schema.names if name != "source"]
+
+
+def days_changed(sources: Sequence[SourceRecord]) -> Window:
+    """From the first day that any of these sources changed, to the last."""
+    return Window(min(each["first"] for each in sources), max(each["last"] for each in sources))

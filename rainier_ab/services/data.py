@@ -8,9 +8,9 @@ from typing import Any
 from rainier_ab.market.confirmations import Confirmation, record_confirmation
 from rainier_ab.market.flow import declare_stored
 from rainier_ab.market.history import Scope
+from rainier_ab.market.readers.batch import Ingested
 from rainier_ab.market.readers.ingest import Source, ingest_sources
-from rainier_ab.market.readers.ingested import Ingested
-from rainier_ab.market.repair.mend import Repaired, repair_store
+from rainier_ab.market.repair import Repaired, repair_store
 from rainier_ab.results import Result, Rows
 from rainier_ab.services.requests import Day, as_day, as_frame, optional_day, service
 from rainier_ab.workspace import Workspace
@@ -235,7 +235,7 @@ def _total(reports: list[Ingested]) -> Ingested:
         return reports[0]
     days = [day for report in reports for day in (report.first, report.last) if day]
     return Ingested(
-        f"all {len(reports):,} {'sources' if reports[0].table else 'passed over'}",
+        f"all {len(reports):,} {'sources' if reports[0].table else 'skipped'}",
         reports[0].table,
         sum(report.added for report in reports),
         sum(report.revised for report in reports),

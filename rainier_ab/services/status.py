@@ -128,7 +128,7 @@ def _market(workspace: Workspace, books: pa.Table, days: dict[str, Dates]) -> It
     if booked is None:
         yield Finding("next", "books", "The screener needs books: rainier-ab ingest SOURCE")
     elif store.extent(FLOW) is None:
-        yield Finding("next", "flow", "No capital flow is stored, so no name scores for it.")
+        yield Finding("next", "flow", "No capital flow is stored, so it adds to no score.")
     if priced is None or not len(calendar.sessions(priced)):
         yield Finding("next", "prices", "Add prices: rainier-ab ingest SOURCE (or yahoo)")
         return
@@ -140,7 +140,7 @@ def _market(workspace: Workspace, books: pa.Table, days: dict[str, Dates]) -> It
         yield from _days("gaps", "flow", what, np.setdiff1d(sessions, days[FLOW.name]))
     yield from _suspects(find_suspects(corpus))
     yield from _bars(corpus)
-    what = "days have bars though the exchange was shut, and are never read"
+    what = "days have bars though the exchange was closed, and runs ignore them"
     yield from _days("suspect", "prices", what, np.setdiff1d(days[PRICES.name], corpus.sessions))
     today = calendar.day_known(datetime.now(UTC))
     behind = calendar.sessions(Window(priced.last, max(today, priced.last)))[1:]
@@ -163,13 +163,15 @@ def _bars(corpus: Corpus) -> Iterator[Finding]:
 
     for at in np.flatnonzero(corpus.is_halted.any(axis=1)):
         days = corpus.sessions[corpus.is_halted[at]]
-        yield from _days("gaps", corpus.symbols[at], "bars with no volume fill nothing", days)
+        yield from _days("gaps", corpus.symbols[at], "bars have no volume, so no order fills", days)
 
     is_outside = np.maximum(bars.open, bars.close) > bars.high
     is_outside |= np.minimum(bars.open, bars.close) < bars.low
     for at in np.flatnonzero(is_outside.any(axis=1)):
         days = corpus.sessions[is_outside[at]]
-        yield from _days("suspect", corpus.symbols[at], "bars open or close out of range", days)
+        yield from _days(
+            "suspect", corpus.symbols[at], "bars open or close outside their high and low", days
+        )
 
 
 def _suspects(suspects: list[Suspect]) -> Iterator[Finding]:
@@ -185,7 +187,7 @@ def _suspects(suspects: list[Suspect]) -> Iterator[Finding]:
         yield Finding("suspect", each.symbol, detail, 1, each.date, each.date)
     if suspects:
         detail = (
-            "Each run names those that bear on it. Look one up, and then ingest the right prices, "
+            "Each run lists those that affect it. Look one up, and then ingest the right prices, "
             "or: rainier-ab confirm SYMBOL DATE --as real|split|spin-off|bad-bar|delisting|rename"
         )
         yield Finding("next", "suspect moves", detail, len(suspects))

@@ -66,24 +66,28 @@ def test_status_lists_gaps_and_suspect_bars(empty, cli, tmp_path):
         "rank,symbol,long_short\n1,NA,Long In\n2,NA,Long in\n"
     )
     cli(empty, "ingest", *tmp_path.glob("*.csv"))
-    found = "\n".join(status(cli, empty))
+    findings = cli(empty, "status", "--format", "json").json
+    keys = ("topic", "subject", "count", "first", "last")
+    found = [" ".join(str(it[key]) for key in keys if it[key]) for it in findings]
     for expected in [
-        "stored prices: 7 rows of 2 symbols, 2025-01-06..2025-01-13",
-        "gaps prices: sessions have no bar at all: 1 (2025-01-10)",
-        "gaps A: bars missing: 1 (2025-01-07)",
-        "gaps top100: sessions have no scrape: 2 (2025-01-10, 2025-01-13)",
-        "gaps books: 1 listed names have no prices: NA",
-        "suspect A: -56% on 2025-01-13",
-        "next suspect moves: Each run names those that bear on it",
-        "suspect books: days have labels such as 'Long In', which are not in the vendor's",
-        "suspect books: days list a symbol twice, which counts at its best rank: 1 (2025-01-08)",
-        "suspect B: bars open or close out of range: 1 (2025-01-07)",
-        "exchange was shut, and are never read: 1 (2025-01-09)",
-        "next SPY: The benchmark has no prices",
-        "next flow: No capital flow",
+        "stored prices 7 2025-01-06 2025-01-13",
+        "gaps prices 1 2025-01-10 2025-01-10",
+        "gaps A 1 2025-01-07 2025-01-07",
+        "gaps top100 2 2025-01-10 2025-01-13",
+        "gaps books 1",
+        "suspect A 1 2025-01-13 2025-01-13",
+        "suspect B 1 2025-01-07 2025-01-07",
+        "suspect prices 1 2025-01-09 2025-01-09",
+        "next suspect moves",
+        "next SPY",
+        "next flow",
     ]:
-        assert expected in found
-    assert "gaps B" not in found
+        assert any(line.startswith(expected) for line in found), expected
+    # One for the label's spelling, and one for the symbol that is listed twice.
+    assert found.count("suspect books 1 2025-01-08 2025-01-08") == 2
+    assert not any(line.startswith("gaps B") for line in found)
+    details = "\n".join(finding["detail"] for finding in findings)
+    assert all(value in details for value in ("2 symbols", ": NA", "-56%", "'Long In'"))
 
 
 def test_status_leads_through_an_experiment(empty, cli, tmp_path):

@@ -14,10 +14,9 @@ from rainier_ab.daily.intake import database_state, take_database, take_files, u
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.changes import market_days
 from rainier_ab.market.quality import Inspection
-from rainier_ab.market.readers.database_prices import DATABASE_PRICES
 from rainier_ab.market.readers.ingest import ingest_sources
+from rainier_ab.market.tables import DATABASE_PRICES, read_current
 from rainier_ab.market.tables import PRICES as BARS
-from rainier_ab.market.tables import read_current
 from rainier_ab.window import Window
 from rainier_ab_tests import feed
 from rainier_ab_tests.feed import BOOKS, LATER, PRICES, START, evening

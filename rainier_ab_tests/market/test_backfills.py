@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.errors import (
+    NotFoundError,
+)
 from rainier_ab.market.changes import changes_since, market_days, market_revision
 from rainier_ab.window import Window
 from rainier_ab_tests.support import SMALL_MARKET, write_spec
@@ -57,10 +60,10 @@ def test_declared_rows_count_from_their_dates_and_later_ones_do_not(listing, cli
 
 
 def test_an_unknown_source_declares_nothing(listing):
-    with pytest.raises(ab.RainierError, match="--backfill"):
+    with pytest.raises(NotFoundError, match="--backfill"):
         ab.backfill(listing, "flow.csv")
     name = fetch(listing, [0], captured=20)["name"]
-    with pytest.raises(ab.RainierError, match="show sources"):
+    with pytest.raises(NotFoundError, match="show sources"):
         ab.backfill(listing, name, "other.csv")
     assert streaks(listing) == [0] * 5
 

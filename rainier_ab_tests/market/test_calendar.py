@@ -4,7 +4,9 @@ from datetime import UTC, date, datetime
 import exchange_calendars
 import pytest
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    MissingDataError,
+)
 from rainier_ab.market import calendar as timetable
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.window import Window
@@ -60,5 +62,5 @@ def test_sessions_and_their_times_are_the_librarys(name):
 
 
 def test_days_beyond_an_exchanges_known_holidays_are_refused():
-    with pytest.raises(RainierError, match="XSHG calendar covers"):
+    with pytest.raises(MissingDataError, match="XSHG"):
         Calendar("XSHG").is_session(date(2090, 1, 3))

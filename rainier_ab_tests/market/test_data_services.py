@@ -75,7 +75,7 @@ def test_a_file_ingest_loads_no_library_that_it_does_not_need(empty, tmp_path):
     done = subprocess.run([*command, "--workspace", empty.root], capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "pyarrow" in loaded
-    assert not loaded & {"numba", "scipy", "psycopg2", "requests", "yfinance"}
+    assert not loaded & {"numba", "scipy", "psycopg2", "requests", "yfinance", "python_calamine"}
 
 
 def test_status_and_show_take_no_lock_and_write_nothing(workspace, monkeypatch):

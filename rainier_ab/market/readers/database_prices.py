@@ -1,12 +1,12 @@
-"""What is news in a database's prices, and which basis it is on.
+"""Which of a database's prices are new or changed, and which basis they are on.
 
 A nightly job rewrites only a symbol's last sessions after a split or a dividend, so its older rows
-stay on older bases. The store therefore records every row as the database gave it. A row that is
-given again, unchanged, is no news. The latest rewritten rows rebase the stored bars, as a file of
-them would. Any other change is a correction, and is brought to the stored basis.
+stay on older bases. The store therefore records every row as the database gave it, and ignores one
+that comes again unchanged. The latest rewritten rows rebase the stored bars, as a file of them
+would. Any other change is a correction, and is brought to the stored basis.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,16 +15,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Dates, Flags, Floats, Ints
-from rainier_ab.market.columns import dates, matches, positions
+from rainier_ab.market.columns import dates, is_repeated, matches, positions, row_keys
 from rainier_ab.market.readers.batch import Batch, Options, with_sources
 from rainier_ab.market.readers.headings import PRICE_FIELDS
-from rainier_ab.market.readers.origins import ORIGINS
-from rainier_ab.market.readers.other_security import is_other_security, refuse_other_security
-from rainier_ab.market.readers.rebase import LARGE_SHIFT, SAME_PRICE, SMALLEST_SHIFT, by_symbol
-from rainier_ab.market.tables import KEYS, PRICES, SOURCES, current_rows
+from rainier_ab.market.readers.price_basis import (
+    LARGE_SHIFT,
+    SAME_PRICE,
+    SMALLEST_SHIFT,
+    agree,
+    by_symbol,
+    for_batch,
+    is_other_security,
+    keeps_join,
+    refuse_other_security,
+    scaled,
+    volume_factor,
+)
+from rainier_ab.market.tables import DATABASE_PRICES, KEYS, ORIGINS, PRICES, SOURCES, current_rows
 from rainier_ab.store.tables import Store, Table
+from rainier_ab.window import Window
 
-DATABASE_PRICES = Table("database_prices", PRICES.schema, PRICES.day_column)
 REWRITTEN = 10  # The sessions that the job writes each night.
 ROUNDING = 1e-3  # Ratios this close are one basis.
 
@@ -34,27 +44,32 @@ _CLOSE, _VOLUME = _FIELDS.index("close"), _FIELDS.index("volume")
 
 
 @dataclass(frozen=True)
-class News:
+class DatabaseUpdates:
+    """The rows that a database gives for the first time, or gives changed."""
+
     as_given: pa.Table  # For DATABASE_PRICES.
     on_stored_basis: pa.Table  # Corrections and backfills.
     latest: pa.Table  # Rows on the database's latest basis, which may rebase the stored bars.
 
 
-def database_news(store: Store, read: pa.Table, batches: Sequence[Batch], options: Options) -> News:
+def database_updates(
+    store: Store, read: pa.Table, batches: Sequence[Batch], options: Options
+) -> DatabaseUpdates:
+    """Sort the new and changed rows of one `read` by the basis that they are on."""
     given = _current(store, DATABASE_PRICES, read)
-    news = read.filter(~_is_among(read, given)) if len(given) else read
-    if not len(news):
-        return News(with_sources(news, batches), news, news)
-    symbols = _symbols_in_doubt(news, _current(store, PRICES, news))
-    is_in_doubt = pc.is_in(news["symbol"], pa.array(symbols, pa.string()))
-    older, latest = [news.slice(0, 0)], [news.filter(pc.invert(is_in_doubt))]
+    updates = read.filter(~_is_among(read, given)) if len(given) else read
+    if not len(updates):
+        return DatabaseUpdates(with_sources(updates, batches), updates, updates)
+    symbols = _symbols_in_doubt(updates, _current(store, PRICES, updates))
+    is_in_doubt = pc.is_in(updates["symbol"], pa.array(symbols, pa.string()))
+    older, latest = [updates.slice(0, 0)], [updates.filter(pc.invert(is_in_doubt))]
     if symbols:
         versions = store.read(PRICES, symbols=symbols)
         given = current_rows(PRICES, store.read(DATABASE_PRICES, symbols=symbols))
         if store.is_empty(DATABASE_PRICES):
-            given = _given_unrecorded(store, news.filter(is_in_doubt), versions)
+            given = _given_unrecorded(store, updates.filter(is_in_doubt), versions)
         olds, givens = by_symbol(current_rows(PRICES, versions)), by_symbol(given)
-        for symbol, rows in by_symbol(news.filter(is_in_doubt)).items():
+        for symbol, rows in by_symbol(updates.filter(is_in_doubt)).items():
             bars = _Bars.of(rows, givens.get(symbol, given[:0]), olds[symbol])
             if bars.look_like_another_security():
                 batch = batches[rows["batch"][0].as_py()]
@@ -64,8 +79,54 @@ def database_news(store: Store, read: pa.Table, batches: Sequence[Batch], option
                 older.append(bars.on_stored_basis(rows[:count]))
                 latest.append(rows[count:])
     left_out = pa.array({symbol for batch in batches for symbol in batch.left_out}, pa.string())
-    news = news.filter(pc.invert(pc.is_in(news["symbol"], left_out)))
-    return News(with_sources(news, batches), pa.concat_tables(older), pa.concat_tables(latest))
+    updates = updates.filter(pc.invert(pc.is_in(updates["symbol"], left_out)))
+    return DatabaseUpdates(
+        with_sources(updates, batches), pa.concat_tables(older), pa.concat_tables(latest)
+    )
+
+
+def repair_basis_breaks(store: Store, read: pa.Table, batches: Sequence[Batch]) -> pa.Table:
+    """Rebased bars for each false jump in a store that has no record of the database's rows.
+
+    Such a store took the rows as they came, so it has those that a nightly job had rewritten, and
+    the earlier bars on the old basis. Every version is still there, so the first read that is
+    recorded can find each break.
+    """
+    rebased, number = [read.slice(0, 0)], read["batch"][0].as_py()
+    if store.is_empty(PRICES) or not store.is_empty(DATABASE_PRICES):
+        return rebased[0]
+    versions = store.read(PRICES)
+    is_own = is_unrecorded(store, versions)
+    revised = versions["symbol"].filter(is_own & is_repeated(row_keys(versions, KEYS[PRICES.name])))
+    versions = versions.append_column("is_own", [is_own])
+    versions = versions.filter(pc.is_in(versions["symbol"], revised.unique()))
+    for symbol, rows in by_symbol(versions).items():
+        bars = current_rows(PRICES, rows)
+        close = np.asarray(bars["close"])
+        price, volume, end = np.ones(len(bars)), np.ones(len(bars)), 0
+        for at, true, false, shares in _basis_breaks(rows):
+            join = close[at] * price[at] / (close[at - 1] * price[at - 1])
+            if agree(false / true, join / true):
+                price[:at] *= false / true
+                volume[:at] *= shares
+                end = max(end, at)
+        if end:
+            rebased.append(for_batch(scaled(bars, price, volume)[:end], read, number))
+            days = bars["date"].to_pylist()
+            batches[number].rescaled[symbol] = Window(days[0], days[end])
+            batches[number].notes.append(
+                f"{symbol} had a false jump on {days[end]}, because the database had adjusted only "
+                f"its latest rows. The {end:,} bars before it were rebased."
+            )
+    return pa.concat_tables(rebased)
+
+
+def is_unrecorded(store: Store, bars: pa.Table) -> Flags:
+    """Which stored bars came from a database before its rows were recorded in DATABASE_PRICES."""
+    sources = store.read(SOURCES, columns=["source", "name"])
+    own = sources["source"].filter(pc.starts_with(sources["name"], "postgresql://"))
+    is_later = np.isin(bars["revision"], store.read(ORIGINS)["revision"])
+    return np.asarray(pc.and_(pc.is_in(bars["source"], own.combine_chunks()), ~is_later))
 
 
 def _current(store: Store, table: Table, rows: pa.Table) -> pa.Table:
@@ -74,32 +135,24 @@ def _current(store: Store, table: Table, rows: pa.Table) -> pa.Table:
     return current_rows(PRICES, store.read(table, pc.min(rows["date"]).as_py(), columns=columns))
 
 
-def is_as_it_came(store: Store, bars: pa.Table) -> Flags:
-    """Which stored bars are a database's rows, from a release that took them as they came."""
-    sources = store.read(SOURCES, columns=["source", "name"])
-    own = sources["source"].filter(pc.starts_with(sources["name"], "postgresql://"))
-    is_later = np.isin(bars["revision"], store.read(ORIGINS)["revision"])
-    return np.asarray(pc.and_(pc.is_in(bars["source"], own.combine_chunks()), ~is_later))
-
-
 def _given_unrecorded(store: Store, read: pa.Table, versions: pa.Table) -> pa.Table:
     """With no record, a row was given as it is now if it was ever stored so, or as it last came."""
     at = matches(versions, read, _KEY)
     is_same = (at >= 0) & _is_unchanged(_values(read)[at], _values(versions))
     same = current_rows(PRICES, versions.filter(is_same))
-    last = current_rows(PRICES, versions.filter(is_as_it_came(store, versions)))
+    last = current_rows(PRICES, versions.filter(is_unrecorded(store, versions)))
     return (
         pa.concat_tables([same, last.filter(matches(last, same, _KEY) < 0)]) if len(last) else same
     )
 
 
-def _symbols_in_doubt(news: pa.Table, stored: pa.Table) -> list[str]:
-    """Those with news that is neither stored already, nor later than all their stored bars."""
+def _symbols_in_doubt(updates: pa.Table, stored: pa.Table) -> list[str]:
+    """Those with updates that are neither stored already, nor later than all their stored bars."""
     if not len(stored):
         return []
     ends = stored.group_by("symbol").aggregate([("date", "max")])
-    end = ends["date_max"].take(pc.index_in(news["symbol"], ends["symbol"]))
-    old = news.filter(pc.less_equal(news["date"], end))
+    end = ends["date_max"].take(pc.index_in(updates["symbol"], ends["symbol"]))
+    old = updates.filter(pc.less_equal(updates["date"], end))
     return list(old["symbol"].filter(~_is_among(old, stored)).unique().to_pylist())
 
 
@@ -130,15 +183,15 @@ class _Bars:
     last_day: np.datetime64  # Of all its rows in the database.
 
     @classmethod
-    def of(cls, news: pa.Table, given: pa.Table, history: pa.Table) -> "_Bars":
-        known = np.union1d(dates(news["date"]), dates(given["date"]))
+    def of(cls, updates: pa.Table, given: pa.Table, history: pa.Table) -> "_Bars":
+        known = np.union1d(dates(updates["date"]), dates(given["date"]))
         days, _, places = np.intersect1d(known, dates(history["date"]), return_indices=True)
 
         def on_days(rows: pa.Table) -> Floats:
             at = positions(days.view(np.int64), dates(rows["date"]).view(np.int64))
             return np.vstack([_values(rows), np.full(len(_FIELDS), np.nan)])[at]
 
-        now, before = on_days(news), on_days(given)
+        now, before = on_days(updates), on_days(given)
         now = np.where(np.isnan(now[:, [_CLOSE]]), before, now)
         return cls(days, now, before, on_days(history), places, history, known[-1])
 
@@ -261,7 +314,7 @@ class _Bars:
         return np.column_stack([*[np.exp(price)] * len(PRICE_FIELDS), np.exp(volume)])
 
     def _corrected(self, basis: Floats) -> Floats:
-        """A value that the database has not corrected stays as stored, since it may be mended."""
+        """A value that the database has not corrected stays as stored, since it may be repaired."""
         change = self.now / self.given
         is_kept = (np.abs(change - 1) <= SMALLEST_SHIFT) & ~np.isnan(self.stored)
         kept = np.where(self.stored == self.given, self.now, self.stored * change)
@@ -289,3 +342,49 @@ def _level(shift: Floats) -> Floats:
     after = np.searchsorted(steady, np.arange(len(shift)))
     left, right = (shift[steady[np.clip(at, 0, len(steady) - 1)]] for at in (after - 1, after))
     return np.where(np.abs(left - shift) < np.abs(right - shift), left, right)
+
+
+def _basis_breaks(versions: pa.Table) -> Iterator[tuple[int, float, float, float]]:
+    """Each bar at which a read changed the basis, oldest read first.
+
+    With it come its close over the one before, first as it was and then as the read left it, and
+    the ratio of the volumes.
+    """
+    days, place = np.unique(dates(versions["date"]), return_inverse=True)
+    closes, volumes, revisions, is_own = (
+        np.asarray(versions[name]) for name in ("close", "volume", "revision", "is_own")
+    )
+    close, volume, given = np.full((3, len(days)), np.nan)
+    order = np.argsort(revisions, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(revisions[order])) + 1):
+        before, volume_before = close.copy(), volume.copy()
+        close[place[rows]], volume[place[rows]] = closes[rows], volumes[rows]
+        if not is_own[rows].all():
+            continue
+        is_put_back = np.abs(close / given - 1) <= SAME_PRICE
+        given[place[rows]] = closes[rows]
+        for at in _steps(before, close, is_put_back):
+            true, false = before[at] / before[at - 1], close[at] / close[at - 1]
+            now, then = volume[[at]] * volume_before[at - 1], volume_before[[at]] * volume[at - 1]
+            yield at, true, false, volume_factor(false / true, now, then)
+
+
+def _steps(before: Floats, after: Floats, is_put_back: Flags) -> Iterator[int]:
+    """Where rewritten rows begin, or old rows end that were put back over rebased ones."""
+    ratio = after / before
+    is_moved = np.abs(ratio - 1) > SMALLEST_SHIFT
+    if not is_moved.any():
+        return
+    last = int(np.flatnonzero(~np.isnan(before))[-1])
+    for at in (np.flatnonzero(np.abs(np.diff(np.log(ratio))) > SMALLEST_SHIFT) + 1).tolist():
+        if agree(ratio[at], ratio[at - 1]):
+            continue
+        is_undone = (is_moved & is_put_back)[max(at - REWRITTEN // 2, 0) : at].all()
+        is_rewritten = (
+            last - REWRITTEN < at < last
+            and is_moved[at:last].all()
+            and agree(ratio[at], ratio[at + 1])
+            and keeps_join(ratio[at] / ratio[at - 1], before, at, at - 1)
+        )
+        if is_undone or is_rewritten:
+            yield at

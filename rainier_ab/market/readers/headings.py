@@ -5,14 +5,17 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from rainier_ab.errors import RainierError, unknown
+from rainier_ab.errors import (
+    InvalidOptionError,
+    unknown,
+)
 
 PRICE_FIELDS = ("open", "high", "low", "close")
 BAR_FIELDS = (*PRICE_FIELDS, "adj_close", "volume", "adj_volume")
 ACTION_FIELDS = ("split", "dividend", "special_dividend", "spin_off")
 HOW_TO_MAP = "--columns FIELD=HEADING,..."
 
-# Written as `plain` leaves them. Where a source has several for one field, the earliest counts.
+# Written as `normalize` leaves them. Where a source has several for one field, the earliest counts.
 _HEADINGS = {
     "symbol": "symbol ticker tickersymbol stocksymbol symbols sym tic code stock instrument "
     "tscode oldsymbol oldticker symbole simbolo 代码 股票代码 コード 銘柄コード тикер",
@@ -68,14 +71,14 @@ _HEADINGS = {
 }
 
 
-def plain(heading: str) -> str:
+def normalize(heading: str) -> str:
     """Lower-case letters and digits, without accents, a unit in brackets or a list number."""
     bare = re.sub(r"(?<=\w)\s*[(\[][^()\[\]]*[)\]]\s*$|^\d\. ", "", heading[:200])
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", bare).casefold())
 
 
 _MEANINGS = {
-    plain(heading): (name, rank)
+    normalize(heading): (name, rank)
     for name, headings in _HEADINGS.items()
     for rank, heading in enumerate(headings.split())
 }
@@ -84,12 +87,13 @@ _MEANINGS = {
 @lru_cache(maxsize=4096)
 def _meaning(heading: str) -> tuple[str, int] | None:
     # A table copied from Yahoo's page has each heading's tooltip after it.
-    word = plain(re.sub(r"(?<=Close)\W*(Adjusted c|C)lose price adjusted for.*", "", heading))
+    word = normalize(re.sub(r"(?<=Close)\W*(Adjusted c|C)lose price adjusted for.*", "", heading))
     # C, H, L, O and V in capitals are tickers.
     return None if len(word) == 1 and heading.isupper() else _MEANINGS.get(word)
 
 
 def field_of(heading: str) -> str | None:
+    """The field that a heading stands for, such as "close", or None if it is not known."""
     meaning = _meaning(heading)
     return meaning[0] if meaning else None
 
@@ -105,12 +109,16 @@ def mapped_headings(columns: str | Mapping[str, str] | None) -> dict[str, str]:
     mapped: dict[str, str] = {}
     for name, equals, heading in pairs:
         if not equals or not heading.strip():
-            raise RainierError(f"--columns has {name!r}. Write FIELD=HEADING, as in date=Tag.")
+            raise InvalidOptionError(
+                f"--columns has {name!r}. Write FIELD=HEADING, as in date=Tag."
+            )
         if not (field := field_of(name)):
             problem = unknown("field", name.strip(), list(_HEADINGS))
-            raise RainierError(f"--columns takes FIELD=HEADING, with the field first: {problem}")
+            raise InvalidOptionError(
+                f"--columns takes FIELD=HEADING, with the field first: {problem}"
+            )
         if mapped.setdefault(field, heading.strip()) != heading.strip():
-            raise RainierError(f"--columns gives {field} two headings. Keep one.")
+            raise InvalidOptionError(f"--columns gives {field} two headings. Keep one.")
     return mapped
 
 
@@ -136,7 +144,7 @@ def _known_fields(headings: Sequence[str]) -> dict[str, int]:
     fields = {name: at for (name, _), at in sorted(known, reverse=True)}
     if "date" not in fields:
         # pandas and R leave the heading of an index out.
-        indexes = [at for at, text in enumerate(headings) if plain(text) in _INDEX_HEADINGS]
+        indexes = [at for at, text in enumerate(headings) if normalize(text) in _INDEX_HEADINGS]
         if indexes and not fields.keys() & {"sector", "rank", "published"}:
             fields["date"] = indexes[0]
     return fields

@@ -12,11 +12,9 @@ import pyarrow.compute as pc
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates, row_keys
 from rainier_ab.market.readers.batch import Batch
-from rainier_ab.market.readers.days import END_OF_DAY, read_days, read_instants
-from rainier_ab.market.readers.headings import plain
-from rainier_ab.market.readers.numbers import is_blank
-from rainier_ab.market.readers.sheet import Sheet, tidy
-from rainier_ab.market.readers.stamps import read_stamp
+from rainier_ab.market.readers.cells import RawTable, is_blank, tidy
+from rainier_ab.market.readers.dates import END_OF_DAY, read_days, read_instants, read_stamp
+from rainier_ab.market.readers.headings import normalize
 from rainier_ab.market.tables import BOOKS, FLOW, KEYS, LABELS, RANKING_TYPES, STOCKS
 from rainier_ab.store.log import TIMESTAMP
 
@@ -40,29 +38,27 @@ _VOCABULARY = {
 _DIRECTIONS = {"'+": "+", "'-": "-", "−": "-", "–": "-", "n": "N"}
 
 
-def read_books(sheet: Sheet, calendar: Calendar) -> Batch:
+def read_books(raw: RawTable, calendar: Calendar) -> Batch:
     """Ranked lists. What the columns leave out comes from the options or the file's name."""
     columns = {
-        "captured_at": read_instants(sheet, "captured_at", calendar),
-        "capture_session": sheet.words("capture_session"),
-        "view_type": sheet.words("view_type", "daily"),
-        "rank": sheet.mapped("rank", _rank, pa.int64()),
-        "symbol": sheet.symbols(),
-        "daily_change": sheet.mapped("daily_change", _change, pa.int64()),
-        "sector": sheet.words("sector"),
-        "long_short": sheet.words("long_short"),
+        "captured_at": read_instants(raw, "captured_at", calendar),
+        "capture_session": raw.words("capture_session"),
+        "view_type": raw.words("view_type", "daily"),
+        "rank": raw.parse_cells("rank", _rank, pa.int64()),
+        "symbol": raw.symbols(),
+        "daily_change": raw.parse_cells("daily_change", _change, pa.int64()),
+        "sector": raw.words("sector"),
+        "long_short": raw.words("long_short"),
     }
-    day, clock, session = _scrape_time(sheet, calendar)
-    if "date" not in sheet and day is None:
-        raise sheet.error(
+    day, clock, session = _scrape_time(raw, calendar)
+    if "date" not in raw and day is None:
+        raise raw.error(
             None,
             "nothing says which day this scrape is of. Name the file as in "
             "2026-03-31_1735_top100.json, or give --date.",
         )
-    columns["data_date"] = (
-        read_days(sheet, calendar) if "date" in sheet else pa.repeat(day, len(sheet))
-    )
-    if "captured_at" not in sheet:
+    columns["data_date"] = read_days(raw, calendar) if "date" in raw else pa.repeat(day, len(raw))
+    if "captured_at" not in raw:
         days = columns["data_date"].unique()
         if len(days) > 1 or day not in (None, days[0].as_py()):
             # The time in the name is then that of an export, and not of a scrape.
@@ -72,41 +68,45 @@ def read_books(sheet: Sheet, calendar: Calendar) -> Batch:
             [datetime.combine(day, clock, zone) for day in days.to_pylist()], TIMESTAMP
         )
         columns["captured_at"] = times.take(pc.index_in(columns["data_date"], days))
-        if "capture_session" not in sheet:
-            columns["capture_session"] = pa.repeat(pa.scalar(session, pa.string()), len(sheet))
-    if "ranking_type" in sheet:
-        columns["ranking_type"] = sheet.mapped("ranking_type", _ranking_type, pa.string())
+        if "capture_session" not in raw:
+            columns["capture_session"] = pa.repeat(pa.scalar(session, pa.string()), len(raw))
+    if "ranking_type" in raw:
+        columns["ranking_type"] = raw.parse_cells("ranking_type", _ranking_type, pa.string())
     else:
-        columns["ranking_type"] = pa.repeat(_book_named(sheet), len(sheet))
-    batch = sheet.batch(BOOKS, columns)
-    _note_strangers(batch)
+        columns["ranking_type"] = pa.repeat(_book_named(raw), len(raw))
+    batch = raw.batch(BOOKS, columns)
+    _note_unknown_words(batch)
     _note_unlabelled(batch)
-    if "sector" not in sheet:
+    if "sector" not in raw:
         batch.notes.append("There is no sector column, so every sector is Unknown.")
-    today = np.datetime64(sheet.options.now.astimezone(ZoneInfo(calendar.timezone)).date())
+    today = np.datetime64(raw.options.now.astimezone(ZoneInfo(calendar.timezone)).date())
     batch.refuse(np.asarray(batch.rows["data_date"]) > today, "the day is in the future")
     return batch
 
 
-def read_flow(sheet: Sheet, calendar: Calendar) -> Batch:
+def read_flow(raw: RawTable, calendar: Calendar) -> Batch:
+    """Each symbol's capital-flow direction by date, with the time of its capture."""
     columns = {
-        "symbol": sheet.symbols(),
-        "flow_date": read_days(sheet, calendar),
-        "period_type": sheet.words("period_type", "daily"),
-        "capital_flow_direction": sheet.mapped("capital_flow_direction", _direction, pa.string()),
-        "captured_at": read_instants(sheet, "captured_at", calendar),
+        "symbol": raw.symbols(),
+        "flow_date": read_days(raw, calendar),
+        "period_type": raw.words("period_type", "daily"),
+        "capital_flow_direction": raw.parse_cells(
+            "capital_flow_direction", _direction, pa.string()
+        ),
+        "captured_at": read_instants(raw, "captured_at", calendar),
     }
-    batch = sheet.batch(FLOW, columns)
-    _note_strangers(batch)
+    batch = raw.batch(FLOW, columns)
+    _note_unknown_words(batch)
     return batch
 
 
-def read_stocks(sheet: Sheet) -> Batch:
-    words = {name: sheet.words(name) for name in ("name", "sector")}
-    return sheet.batch(STOCKS, {"symbol": sheet.symbols(), **words})
+def read_stocks(raw: RawTable) -> Batch:
+    """Each symbol's company name and sector."""
+    words = {name: raw.words(name) for name in ("name", "sector")}
+    return raw.batch(STOCKS, {"symbol": raw.symbols(), **words})
 
 
-def _note_strangers(batch: Batch) -> None:
+def _note_unknown_words(batch: Batch) -> None:
     """A word that runs do not know is stored, but its rows count for nothing."""
     for name in sorted(_VOCABULARY.keys() & batch.rows.column_names):
         known = {word.lower() for word in _VOCABULARY[name]}
@@ -163,43 +163,43 @@ def _direction(cell: Any) -> str | None:
 
 
 def _ranking_type(cell: Any) -> str:
-    if not (name := plain(str(cell or ""))):
+    if not (name := normalize(str(cell or ""))):
         raise ValueError("Write top100 or bottom100 there.")
     return name
 
 
-def _book_named(sheet: Sheet) -> str:
-    for text in [sheet.options.book] if sheet.options.book else reversed(sheet.path.parts[-4:]):
+def _book_named(raw: RawTable) -> str:
+    for text in [raw.options.book] if raw.options.book else reversed(raw.path.parts[-4:]):
         if len(sides := {side.lower() for side in _BOOK.findall(text)}) == 1:
             return f"{sides.pop()}100"
-    raise sheet.error(
+    raise raw.error(
         None,
         "nothing says which book this is. Name the file as in 2026-03-31_1735_top100.json, or "
         "give --book top100 or --book bottom100.",
     )
 
 
-def _scrape_time(sheet: Sheet, calendar: Calendar) -> tuple[date | None, time, str | None]:
+def _scrape_time(raw: RawTable, calendar: Calendar) -> tuple[date | None, time, str | None]:
     """The exchange's day, the time and the name of a scrape, from the last parts of its path."""
-    name = "/".join(sheet.path.parts[-4:])
+    name = "/".join(raw.path.parts[-4:])
     stamp = next(reversed(list(_STAMP.finditer(name))), None)
-    words = re.findall("[a-z]+", "/".join(sheet.path.parts[-2:]).lower())
+    words = re.findall("[a-z]+", "/".join(raw.path.parts[-2:]).lower())
     session = next((word for word in reversed(words) if word in _SESSIONS), None)
     clock = _SESSIONS.get(session or "", END_OF_DAY)
     if not stamp:
-        return sheet.options.day, clock, session
+        return raw.options.day, clock, session
     try:
         day = date(*map(int, stamp.groups()[:3]))
         if stamp[4]:
             zone = UTC if stamp[8] else _offset(stamp[7]) if stamp[7] else None
             clock = time(int(stamp[4]), int(stamp[5]), int(stamp[6] or 0), tzinfo=zone)
     except ValueError:
-        return sheet.options.day, clock, session
+        return raw.options.day, clock, session
     if clock.tzinfo:
         local = datetime.combine(day, clock).astimezone(ZoneInfo(calendar.timezone))
         day = read_stamp(day, clock, calendar).day
         clock = local.time() if local.date() == day else clock
-    return sheet.options.day or day, clock, session
+    return raw.options.day or day, clock, session
 
 
 def _offset(text: str) -> timezone:

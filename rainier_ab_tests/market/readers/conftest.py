@@ -1,6 +1,8 @@
 import pytest
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import (
+    InvalidFileError,
+)
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.tables import KEYS, PRICES, current_rows
 from rainier_ab_tests.yahoo import waits, yahoo  # noqa: F401
@@ -24,12 +26,13 @@ class Desk:
     def take(self, content, name="AAA.csv", **options):
         return self.ingest(self.save(name, content), **options)[0]
 
-    def refusal(self, *sources, **options):
-        """The message of an ingest that must fail, and store nothing."""
+    def refusal(self, *sources, kind=InvalidFileError, line=None, **options):
+        """The message of an ingest that must fail with this kind of error, and store nothing."""
         before = self.store.revision
-        with pytest.raises(RainierError) as error:
+        with pytest.raises(kind) as error:
             self.ingest(*sources, **options)
         assert self.store.revision == before
+        assert line is None or error.value.line == line
         return str(error.value)
 
     def rows(self, table=PRICES, columns=None):

@@ -65,7 +65,7 @@ def test_each_kind_in_its_usual_spellings(desk, written, stored):
 )
 def test_a_wrong_cell_is_refused_by_line_and_column(desk, written, column):
     content = f"{HEADER}BBB,2024-02-13,split,2,\nAAA,2024-02-13,{written}\n"
-    assert f"line 3: {column} is" in desk.refusal(desk.save("actions.csv", content))
+    assert f": {column} " in desk.refusal(desk.save("actions.csv", content), line=3)
 
 
 def test_two_dividends_add_up_and_a_repeated_row_counts_once(desk):
@@ -76,7 +76,7 @@ def test_two_dividends_add_up_and_a_repeated_row_counts_once(desk):
 
 def test_two_splits_on_a_day_conflict(desk):
     path = desk.save("a.csv", f"{HEADER}A,2024-02-13,split,2,\nA,2024-02-13,split,3,\n")
-    assert "lines 2 and 3" in desk.refusal(path)
+    assert "lines 2 and 3" in desk.refusal(path, line=3)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_ratios_that_a_spreadsheet_took_for_a_time_or_a_date(desk):
         book.save(content := io.BytesIO())
         return desk.save("actions.xlsx", content.getvalue())
 
-    assert "row 2: value is" in desk.refusal(saved(date(2024, 1, 10)))
+    assert "value" in desk.refusal(saved(date(2024, 1, 10)), line=2)
     desk.ingest(saved(time(1, 10)))
     assert desk.rows(ACTIONS, "value") == [(0.1,)]
 

@@ -4,6 +4,9 @@ import pandas as pd
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.errors import (
+    InvalidOptionError,
+)
 from rainier_ab.market.tables import DOCUMENTS
 
 DAYS = pd.DatetimeIndex(["2024-01-11", "2024-01-12"])
@@ -47,7 +50,7 @@ def test_a_frame_is_listed_by_its_place_and_content(desk):
 
 def test_what_is_no_table_is_refused(desk):
     assert "source 1 (a data frame), row 2: close is 'x'" in desk.refusal(
-        LONG.assign(close=[1, "x"])
+        LONG.assign(close=[1, "x"]), line=2
     )
     assert "no rows" in desk.refusal(LONG[:0])
-    assert "is a list" in desk.refusal([LONG])
+    assert "list" in desk.refusal([LONG], kind=InvalidOptionError)

@@ -11,9 +11,12 @@ import pytest
 from psycopg2.extras import execute_values
 
 import rainier_ab as ab
+from rainier_ab.errors import (
+    RefusedError,
+    StoreError,
+)
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.readers.database_prices import DATABASE_PRICES
-from rainier_ab.market.tables import ADJUSTED_SPANS, PRICES, SOURCES
+from rainier_ab.market.tables import ADJUSTED_SPANS, DATABASE_PRICES, PRICES, SOURCES
 from rainier_ab.window import Window
 
 DAYS = Calendar().sessions(Window(date(2024, 1, 2), date(2024, 5, 31))).tolist()
@@ -282,7 +285,7 @@ def test_a_database_cannot_stand_in_for_the_reads_that_showed_its_events(market)
         market.store_as_it_comes()
     market.read()
     (market.desk.store.folder / "prices/000001.parquet").unlink()
-    with pytest.raises(ab.RainierError, match="yahoo"):
+    with pytest.raises(StoreError, match="yahoo"):
         ab.repair(market.desk.workspace, market.url)
     ab.repair(market.desk.workspace, market.url, *(market.download(it, LAST) for it in EVENTS))
     assert market.errors() == {}
@@ -300,10 +303,10 @@ def test_a_reused_ticker_is_left_out_until_it_is_replaced(market):
     market.read()
     market.write(START + 1)
     market.update("close = 20 + extract(day FROM date)::int %% 3", "NONE", 22, START + 1)
-    assert "--replace" in market.desk.refusal(market.url)
+    assert "--replace" in market.desk.refusal(market.url, kind=RefusedError)
     for _ in range(2):
-        assert "NONE" in market.read(skip_failed=True).unmended
+        assert "NONE" in market.read(skip_failed=True).unresolved
         assert {key[:2] for key in market.errors(START + 1)} == {("NONE", START + 1)}
-    assert market.read(replace=True).unmended is None
+    assert market.read(replace=True).unresolved is None
     assert {key[1] for key in market.errors(START + 1)} == set(range(22, START + 2))
     assert len(market.desk.store.read(DATABASE_PRICES)) == len(market.desk.store.read(PRICES))

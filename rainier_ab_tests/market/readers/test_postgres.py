@@ -4,8 +4,11 @@ from urllib.parse import urlsplit
 import psycopg2
 import pytest
 
-from rainier_ab.errors import RainierError
-from rainier_ab.market.readers.relations import Relation
+from rainier_ab.errors import (
+    InvalidOptionError,
+    UnavailableError,
+)
+from rainier_ab.market.readers.postgres import DatabaseTable
 from rainier_ab.market.tables import BOOKS, FLOW, SOURCES, STOCKS
 
 TABLES = """
@@ -102,7 +105,7 @@ def test_two_names_that_swap_ranks_are_fetched_again(desk, postgres_url, sql):
 
 def test_untouched_rows_are_not_hashed_again(desk, postgres_url, sql, monkeypatch):
     desk.ingest(postgres_url)
-    monkeypatch.setattr(Relation, "_hash", "1 / (random() * 0)::int")
+    monkeypatch.setattr(DatabaseTable, "_hash", "1 / (random() * 0)::int")
     assert counts(desk.ingest(postgres_url)) == [(0, 0, 0)] * 3
     sql("UPDATE stock_prices SET close = close")
     assert "division by zero" in desk.refusal(postgres_url)
@@ -113,13 +116,13 @@ def test_a_bad_ticker_is_left_out_and_named_until_it_is_mended(desk, postgres_ur
     assert "--skip-failed" in desk.refusal(postgres_url)
     for _ in range(2):
         prices, books, _ = desk.ingest(postgres_url, skip_failed=True)
-        assert prices.unmended is None and "1, such as 'O N?' on 2024-01-10" in books.unmended
+        assert prices.unresolved is None and "1, such as 'O N?' on 2024-01-10" in books.unresolved
         assert (len(desk.rows()), desk.rows(BOOKS, "symbol")) == (8, [("NA",)])
     sql("UPDATE money_flow_snapshots SET symbol = 'ON' WHERE rank = 2")
     sql("INSERT INTO stock_prices (symbol, close) VALUES ('NA', 1)")
     prices, books, _ = desk.ingest(postgres_url, skip_failed=True)
-    assert books.unmended is None and desk.rows(BOOKS, "symbol") == [("NA",), ("ON",)]
-    assert "such as 'NA'." in prices.unmended
+    assert books.unresolved is None and desk.rows(BOOKS, "symbol") == [("NA",), ("ON",)]
+    assert "such as 'NA'." in prices.unresolved
 
 
 def test_the_list_of_stocks_and_checksums_of_an_earlier_release(desk, postgres_url, sql):
@@ -167,7 +170,7 @@ def test_the_password_is_in_no_output_and_no_file(desk, postgres_url, sql, cli):
 )
 def test_no_error_repeats_a_password(desk, postgres_url, form):
     url = form.format(secret="s3cr" + "et", place=postgres_url.rpartition("@")[2])
-    with pytest.raises(RainierError) as error:
+    with pytest.raises((InvalidOptionError, UnavailableError)) as error:
         desk.ingest(url)
     assert error.value.__context__ is None
     assert "s3cret" not in "".join(traceback.format_exception(error.value))

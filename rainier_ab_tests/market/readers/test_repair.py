@@ -5,10 +5,12 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.digests import digest_bytes
+from rainier_ab.errors import (
+    StoreError,
+)
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.flow import read_backfills
-from rainier_ab.market.readers.origins import ORIGINS
-from rainier_ab.market.tables import ACTIONS, PRICES, SOURCES
+from rainier_ab.market.tables import ACTIONS, ORIGINS, PRICES, SOURCES
 from rainier_ab.window import Window
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -71,7 +73,7 @@ def test_a_source_that_has_moved_is_asked_for_and_known_by_its_content(stored, t
     before = files(stored.store)
     moved = (stored.folder / "more/BBB.csv").rename(tmp_path / "XYZ.csv")
     shutil.rmtree(stored.store.folder / "prices")
-    with pytest.raises(ab.RainierError, match=r"BBB\.csv"):
+    with pytest.raises(StoreError, match=r"BBB\.csv"):
         ab.repair(stored.workspace)
     assert not (stored.store.folder / "prices").exists() and stored.store.revision == 4
     assert ab.repair(stored.workspace, moved).result.item() == "exact"
@@ -81,7 +83,7 @@ def test_a_source_that_has_moved_is_asked_for_and_known_by_its_content(stored, t
 def test_another_source_stands_in_only_if_it_leaves_no_hole(stored):
     (stored.folder / "more/BBB.csv").unlink()
     damage(stored.store, "prices/000002.parquet")
-    with pytest.raises(ab.RainierError, match="--accept-loss"):
+    with pytest.raises(StoreError, match="--accept-loss"):
         ab.repair(stored.workspace, stored.save("part.csv", bars(1, 2.5, 3, symbol="BBB")))
     export = stored.save("export.csv", bars(1, 2.5, 3, 4, 5, 6, symbol="BBB"))
     assert ab.repair(stored.workspace, export).result.item() == "rebuilt"
@@ -92,7 +94,7 @@ def test_another_source_stands_in_only_if_it_leaves_no_hole(stored):
 def test_a_lost_split_is_a_hole_though_no_day_is_empty(stored):
     (stored.folder / "split.csv").unlink()
     damage(stored.store, "prices/000003.parquet")
-    with pytest.raises(ab.RainierError, match=r"split\.csv"):
+    with pytest.raises(StoreError, match=r"split\.csv"):
         ab.repair(stored.workspace, stored.save("last.csv", bars(*[None] * 3, 51, symbol="AAA")))
     report = ab.repair(stored.workspace, accept_loss=True).iloc[0]
     assert (report.result, report.lost, report.restored) == ("incomplete", 4, 0)
@@ -127,7 +129,7 @@ def test_a_service_is_asked_for_the_lost_days(desk, yahoo):
     yahoo.closes = {"BRK-B": [5, 6, 7]}
     desk.ingest("yahoo:BRK.B", first=date(2024, 1, 8))
     (desk.store.folder / "prices/000001.parquet").unlink()
-    with pytest.raises(ab.RainierError, match=r"yahoo:BRK\.B"):
+    with pytest.raises(StoreError, match=r"yahoo:BRK\.B"):
         ab.repair(desk.workspace)
     yahoo.closes = {"BRK-B": [5, 6, 7, 8]}
     assert ab.repair(desk.workspace, "yahoo:BRK.B").result.item() == "exact"

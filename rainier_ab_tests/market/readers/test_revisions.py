@@ -79,13 +79,13 @@ def test_overlapping_downloads_in_one_folder(desk):
     assert (desk.closes(), desk.store.revision) == ([49, 50, 50, 51.5, 52], 1)
 
     desk.save("d/AAA.csv", bars(_, _, _, _, 53))
-    assert "c/AAA.csv, line 3, and d/AAA.csv, line 2, conflict" in desk.refusal(desk.folder)
+    assert "c/AAA.csv, line 3, and d/AAA.csv, line 2, conflict" in desk.refusal(desk.folder, line=2)
 
 
 def test_identical_rows_are_one_and_others_conflict(desk):
     assert desk.take(bars(10) + f"{DAYS[0]},10,100\n").added == 1
     path = desk.save("BBB.csv", bars(10, 11) + f"{DAYS[0]},10,101\n")
-    assert f"lines 2 and 4 conflict for BBB {DAYS[0]}: volume" in desk.refusal(path)
+    assert f"lines 2 and 4 conflict for BBB {DAYS[0]}: volume" in desk.refusal(path, line=4)
 
 
 def test_fewer_fields_or_noise_erase_nothing(desk):

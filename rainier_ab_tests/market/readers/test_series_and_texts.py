@@ -26,8 +26,8 @@ def test_no_other_series_has_a_default_publication_day(desk):
     assert "--lag" in desk.refusal(path)
     desk.ingest(path, lag=40)
     assert desk.rows(SERIES) == [("unrate", "", "2024-01-01", "2024-02-10", 3.7)]
-    assert "line 2: published is empty" in desk.refusal(
-        desk.save("cpi.csv", "date,published,value\n2024-01-01,,3\n")
+    assert "published" in desk.refusal(
+        desk.save("cpi.csv", "date,published,value\n2024-01-01,,3\n"), line=2
     )
 
 
@@ -77,7 +77,7 @@ LINK = {"id": "1", "url": "https://example.com/1"}
         (record(3), record(9), [9]),
         (record(9), record(3), [3]),
         (record(3, LONG, id=1), record(9, LONG + " mended", id=1), [9]),
-        (record(3, "Draft.", **LINK), record(9, **LINK), [9]),
+        (record(3, "StagedStore.", **LINK), record(9, **LINK), [9]),
         (record(3, **LINK), record(3, **LINK) + record(9, **LINK), [9]),
         (record(3, **LINK), record(5, "More.", updated="2024-01-09", **LINK), [9]),
         # An update, an id that is used again, and a text that recurs.

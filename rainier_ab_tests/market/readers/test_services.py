@@ -12,7 +12,12 @@ import pandas as pd
 import pytest
 import requests
 
-from rainier_ab.market.readers import fred, news
+from rainier_ab.errors import (
+    InvalidOptionError,
+    MissingDataError,
+    UnavailableError,
+)
+from rainier_ab.market.readers import apis
 from rainier_ab.market.tables import DOCUMENTS, SERIES
 
 KEY = "k3y" * 8
@@ -81,7 +86,7 @@ def fred_answer(path, query):
 
 @pytest.mark.parametrize("span", [1, 400])
 def test_fred_gives_values_as_first_published(desk, server, monkeypatch, span):
-    monkeypatch.setattr(fred, "VINTAGES_A_REQUEST", span)
+    monkeypatch.setattr(apis, "VINTAGES_A_REQUEST", span)
     server.answer = fred_answer
     desk.take("observation_date,UNRATE\n2023-11-01,3.7\n", lag=0)
     desk.ingest("fred:unrate")
@@ -110,26 +115,26 @@ def test_fred_from_a_day_keeps_the_value_then_in_force(desk, server, first, mont
 
 def test_an_unknown_series_fails_all_unless_skipped(desk, server):
     server.answer = fred_answer
-    assert "failed for NOPE: HTTP 400" in desk.refusal("fred:UNRATE,NOPE")
+    assert "NOPE: HTTP 400" in desk.refusal("fred:UNRATE,NOPE", kind=MissingDataError)
     reports = desk.ingest("fred:UNRATE,NOPE", skip_failed=True)
     assert [(report.added, report.refused) for report in reports] == [(3, 0), (0, 1)]
 
 
 @pytest.mark.parametrize(
-    ("reply", "cause", "tries"),
+    ("reply", "kind", "cause", "tries"),
     [
-        ((400, f"Bad api_key {KEY}"), "refused access", 1),
-        ((503, f"Down, {KEY}"), "failed 5 times", 5),
-        ((423, {"error_code": 423, "error_message": "Locked"}), "failed 5 times", 5),
-        ((200, "<html>"), "HTTP 200: <html>", 1),
-        ((200, {}), "not of the documented form", 1),
-        ((200, {"count": 5, "vintage_dates": []}), "stopped after 0 of 5", 1),
-        ((200, {"count": 0, "vintage_dates": []}), "no published values", 1),
+        ((400, f"Bad api_key {KEY}"), InvalidOptionError, "HTTP 400", 1),
+        ((503, f"Down, {KEY}"), UnavailableError, "HTTP 503", 5),
+        ((423, {"error_code": 423, "error_message": "Locked"}), UnavailableError, "HTTP 423", 5),
+        ((200, "<html>"), MissingDataError, "HTTP 200: <html>", 1),
+        ((200, {}), MissingDataError, "vintage_dates", 1),
+        ((200, {"count": 5, "vintage_dates": []}), MissingDataError, "0 of 5", 1),
+        ((200, {"count": 0, "vintage_dates": []}), MissingDataError, "UNRATE", 1),
     ],
 )
-def test_a_failing_service_is_named_and_its_key_is_not(desk, server, reply, cause, tries):
+def test_a_failing_service_is_named_and_its_key_is_not(desk, server, reply, kind, cause, tries):
     server.answer = lambda path, query: reply
-    message = desk.refusal("fred:UNRATE")
+    message = desk.refusal("fred:UNRATE", kind=kind)
     assert cause in message and KEY not in message
     assert len(server.asked) == tries
 
@@ -139,7 +144,7 @@ def test_a_service_that_goes_down_is_given_up_on(desk, server):
         fred_answer(path, query) if query["series_id"] < "V" else (500, "")
     )
     source = "fred:UNRATE,V,W,X,Y,Z"
-    assert "failed for V: it failed 5 times" in desk.refusal(source)
+    assert "V: it failed 5" in desk.refusal(source, kind=UnavailableError)
     assert server.asked[-1]["series_id"] == "V"
     reports = desk.ingest(source, skip_failed=True)
     assert [(report.added, report.refused) for report in reports] == [(3, 0)] + [(0, 1)] * 5
@@ -151,27 +156,35 @@ def test_an_untrusted_certificate_is_not_retried(desk, server, waits, monkeypatc
         raise requests.exceptions.SSLError(f"{url}?api_key={KEY}: CERTIFICATE_VERIFY_FAILED")
 
     monkeypatch.setattr(requests, "get", get)
-    assert "REQUESTS_CA_BUNDLE" in desk.refusal("polygon:A") and not waits
+    assert "REQUESTS_CA_BUNDLE" in desk.refusal("polygon:A", kind=InvalidOptionError) and not waits
 
 
 @pytest.mark.parametrize(
-    ("reply", "cause"),
+    ("reply", "kind", "cause"),
     [
-        ((403, {"status": "NOT_AUTHORIZED", "message": "Upgrade."}), "Check the key and its plan"),
-        ((400, {"status": "ERROR", "error": "Bad date."}), "Bad date."),
-        ({"status": "NOT_AUTHORIZED", "error": None, "message": "Upgrade."}, "Upgrade."),
+        (
+            (403, {"status": "NOT_AUTHORIZED", "message": "Upgrade."}),
+            InvalidOptionError,
+            "HTTP 403",
+        ),
+        ((400, {"status": "ERROR", "error": "Bad date."}), MissingDataError, "Bad date."),
+        (
+            {"status": "NOT_AUTHORIZED", "error": None, "message": "Upgrade."},
+            MissingDataError,
+            "Upgrade.",
+        ),
     ],
 )
-def test_polygons_errors_are_never_taken_for_no_news(desk, server, reply, cause):
+def test_polygons_errors_are_never_taken_for_no_news(desk, server, reply, kind, cause):
     server.answer = lambda path, query: reply
-    assert cause in desk.refusal("polygon:A")
+    assert cause in desk.refusal("polygon:A", kind=kind)
 
 
 def test_a_missing_key_or_symbol_asks_nothing(desk, server, monkeypatch):
     monkeypatch.delenv("FRED_API_KEY")
-    assert "Set FRED_API_KEY" in desk.refusal("fred:UNRATE")
-    assert "no books are stored" in desk.refusal("polygon")
-    assert "no symbol" in desk.refusal("polygon:../x")
+    assert "FRED_API_KEY" in desk.refusal("fred:UNRATE", kind=InvalidOptionError)
+    assert "polygon:AAPL" in desk.refusal("polygon", kind=MissingDataError)
+    assert "../x" in desk.refusal("polygon:../x", kind=InvalidOptionError)
     assert not server.asked
 
 
@@ -220,11 +233,11 @@ def gdelt_answer(seen, title="News"):
 
 
 def test_gdelt_splits_a_full_reply_and_keeps_its_pace(desk, server, yahoo, waits, monkeypatch):
-    monkeypatch.setattr(news, "GDELT_MOST", 2)
+    monkeypatch.setattr(apis, "GDELT_MOST", 2)
     seen = ["20240108T000000Z", "20240109T000000Z", "20240109T130000Z", "20240109T140000Z"]
     busy = ["Please limit requests to one every 5 seconds."]
     server.answer = lambda *request: busy.pop() if busy else gdelt_answer(seen)(*request)
-    assert "no company name" in desk.refusal("gdelt:ON", now=NOW)
+    assert "no company name" in desk.refusal("gdelt:ON", now=NOW, kind=MissingDataError)
     desk.take('symbol,name,sector\nON,"On Chips, Inc.",Technology\n')
     (report,) = desk.ingest("gdelt:ON", first=date(2024, 1, 8), now=NOW)
     assert sorted(desk.rows(DOCUMENTS, "url")) == [(f"https://x.test/{at}",) for at in seen[:3]]
@@ -256,7 +269,10 @@ def test_gdelt_takes_a_missing_name_from_yahoo(desk, server, yahoo, symbol, name
     server.answer = gdelt_answer(["20240109T130000Z"])
     desk.take(f"symbol,name,sector\n{symbol},{symbol},Any\n")
     yahoo.closes = {symbol: [1]}
-    assert "no company name" in desk.refusal(f"gdelt:{symbol}", now=NOW) and not server.asked
+    assert (
+        "no company name" in desk.refusal(f"gdelt:{symbol}", now=NOW, kind=MissingDataError)
+        and not server.asked
+    )
     yahoo.names = {symbol: name}
     assert desk.ingest(f"gdelt:{symbol}", now=NOW)[0].added == 1
     assert server.asked[0]["query"] == f'"{phrase}" sourcelang:english'

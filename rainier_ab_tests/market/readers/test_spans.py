@@ -1,3 +1,6 @@
+from rainier_ab.errors import (
+    InvalidOptionError,
+)
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.flow import read_backfills
 from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS
@@ -54,4 +57,6 @@ def test_a_backfill_is_declared_by_the_hash_that_its_stored_rows_carry(desk):
     desk.take(FLOW.replace("AAA", "BBB") + "\n", "other.csv", backfill=True)
     assert len(read_backfills(desk.store)) == 3
     assert changes_since(desk.store, 3).days == Window.parse("2024-01-10..2024-01-10")
-    assert "capital flow" in desk.refusal(desk.save("AAA.csv", RAW), backfill=True)
+    assert "capital flow" in desk.refusal(
+        desk.save("AAA.csv", RAW), backfill=True, kind=InvalidOptionError
+    )

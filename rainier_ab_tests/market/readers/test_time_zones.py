@@ -7,9 +7,9 @@ import pytest
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.batch import Options
-from rainier_ab.market.readers.frames import frame_sheet
+from rainier_ab.market.readers.files import read_table
+from rainier_ab.market.readers.formats import read_frame
 from rainier_ab.market.readers.ingest import ingest_sources
-from rainier_ab.market.readers.kinds import read_sheet
 from rainier_ab.market.tables import BOOKS, DOCUMENTS, FLOW, SERIES
 from rainier_ab.window import Window
 
@@ -41,7 +41,7 @@ def read(name, column):
     """The days that are stored, or None for a refusal."""
     frame = pd.DataFrame({"symbol": "AAA", "date": column, "close": 1.0})
     try:
-        batch = read_sheet(frame_sheet(frame, "frame", Options()), Calendar(name))
+        batch = read_table(read_frame(frame, "frame", Options()), Calendar(name))
     except RainierError:
         return None
     return batch.rows["date"].to_pylist()
@@ -143,7 +143,7 @@ def test_a_capture_with_no_time_is_at_the_end_of_its_day(desk):
 
 @pytest.mark.parametrize("zone", ["America/New_York", "UTC", "Asia/Shanghai"])
 def test_the_exchanges_midnights_are_not_read_one_by_one(desk, monkeypatch, zone):
-    monkeypatch.delattr("rainier_ab.market.readers.days.read_stamp")
+    monkeypatch.delattr("rainier_ab.market.readers.dates.read_stamp")
     days = ["2024-03-08", "2024-03-11"]  # The clocks change between them.
     stamps = pd.DatetimeIndex(days, tz="America/New_York").tz_convert(zone)
     frame = pd.DataFrame({"symbol": "AAA", "date": stamps, "close": [5, 6]})

@@ -4,6 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rainier_ab.errors import (
+    InvalidFileError,
+    InvalidOptionError,
+)
 from rainier_ab.market.readers.batch import Options
 from rainier_ab.market.readers.files import read_path
 from rainier_ab.market.symbols import canonical_symbol
@@ -67,11 +71,16 @@ def test_a_column_that_may_be_a_missing_field_is_pointed_out(desk):
 
 
 @pytest.mark.parametrize(
-    ("columns", "cause"),
-    [("clsoe=px", "'close'"), ("close", "FIELD=HEADING"), ("close=Px1", "['date', 'px']")],
+    ("columns", "kind", "cause"),
+    [
+        ("clsoe=px", InvalidOptionError, "'close'"),
+        ("close", InvalidOptionError, "FIELD=HEADING"),
+        ("close=Px1", InvalidFileError, "['date', 'px']"),
+    ],
 )
-def test_a_wrong_mapping_is_refused(desk, columns, cause):
-    assert cause in desk.refusal(desk.save("A.csv", "date,px\n2024-02-12,1\n"), columns=columns)
+def test_a_wrong_mapping_is_refused(desk, columns, kind, cause):
+    path = desk.save("A.csv", "date,px\n2024-02-12,1\n")
+    assert cause in desk.refusal(path, columns=columns, kind=kind)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +175,7 @@ def test_a_book_with_no_labels_is_pointed_out(desk, label, warnings):
 
 
 def test_too_many_columns_are_refused_before_their_headings_are_read(desk, monkeypatch):
-    monkeypatch.delattr("rainier_ab.market.readers.grids.field_of")
+    monkeypatch.delattr("rainier_ab.market.readers.formats.field_of")
     content = "date," + ",".join(f"C{number}" for number in range(100_001))
     assert "100,000 columns" in desk.refusal(desk.save("wide.csv", content))
 

@@ -3,6 +3,10 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 import requests
 
+from rainier_ab.errors import (
+    MissingDataError,
+    UnavailableError,
+)
 from rainier_ab.market.tables import ACTIONS, DOCUMENTS, SERIES
 from rainier_ab.window import Window
 from rainier_ab_tests.yahoo import FIELDS
@@ -32,17 +36,19 @@ def test_the_books_names_are_fetched_and_a_rate_limit_is_waited_out(desk, yahoo,
 
 def test_a_delisted_ticker_is_named_at_once(desk, yahoo, waits):
     yahoo.closes = {"A": [1], "NEW": []}
-    message = desk.refusal("yahoo:A,GONE,NEW", now=NOW)
+    message = desk.refusal("yahoo:A,GONE,NEW", now=NOW, kind=MissingDataError)
     assert "failed for GONE" in message and "delisted ticker. Also not fetched: NEW." in message
-    assert "failed for GONE" in desk.refusal("yahoo:GONE", now=NOW, skip_failed=True)
-    assert "no earnings dates" in desk.refusal("yahoo-earnings:A")
+    assert "failed for GONE" in desk.refusal(
+        "yahoo:GONE", now=NOW, skip_failed=True, kind=MissingDataError
+    )
+    assert "no earnings dates" in desk.refusal("yahoo-earnings:A", kind=MissingDataError)
     stored, failed = desk.ingest("yahoo:A,GONE", now=NOW, skip_failed=True)
     assert (stored.added, failed.name, failed.refused, waits) == (1, "yahoo:GONE", 1, [])
 
 
 def test_at_a_lasting_rate_limit_no_more_is_asked(desk, yahoo):
     yahoo.closes, yahoo.failures = dict.fromkeys("ABCDEFG", (1,)), {"A": RATE_LIMIT * 5}
-    message = desk.refusal("yahoo:A,B,C,D,E,F,G", now=NOW)
+    message = desk.refusal("yahoo:A,B,C,D,E,F,G", now=NOW, kind=UnavailableError)
     assert "Rate limited" in message and "delisted" not in message
     assert sorted(yahoo.starts) == ["B", "C", "D"]
 
@@ -97,7 +103,7 @@ OUTAGES = [
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_an_outage_is_retried_and_is_never_a_delisting(desk, yahoo, waits, service, outage):
     yahoo.closes, yahoo.outage = {"A": [1]}, outage
-    message = desk.refusal(f"{service}:A", now=NOW)
+    message = desk.refusal(f"{service}:A", now=NOW, kind=UnavailableError)
     assert "failed for A: it failed 5 times" in message and "delisted" not in message
     assert waits == [2, 10, 30, 60]
 

@@ -9,38 +9,41 @@ from rainier_ab.store.manifest import Manifest, Part
 from rainier_ab.store.tables import Narrow, Store, Table
 
 
-class Draft(Store):
-    """Reads give the store up to `revision`. What is added is only collected, in `added`.
+class StagedStore(Store):
+    """A store that reads as of `revision`, and collects new rows in `added` without writing them.
 
-    `stand_ins` has rows to be read in place of some tables' files.
+    `overrides` has rows, by table name, to be read in place of that table's files.
     """
 
     def __init__(
-        self, store: Store, revision: int, stand_ins: Mapping[str, pa.Table] | None = None
+        self, store: Store, revision: int, overrides: Mapping[str, pa.Table] | None = None
     ) -> None:
         super().__init__(store.root)
         self.added: dict[Table, pa.Table] = {}
         self._revision = revision
-        self._stand_ins = stand_ins or {}
+        self._overrides = overrides or {}
         self._pending: dict[Table, pa.Table] = {}
 
     def add(self, table: Table, rows: pa.Table) -> None:
+        """Collect rows for `table`. Only `after` reads them."""
         rows = rows.select(table.schema.names).cast(table.schema)
         self.added[table] = pa.concat_tables([self.added.get(table, rows[:0]), rows])
 
     def after(self, added: Mapping[Table, pa.Table] | None = None) -> Store:
         """The store with these rows as its next revision: by default, those added so far."""
-        later = Draft(self, self._revision, self._stand_ins)
+        later = StagedStore(self, self._revision, self._overrides)
         later._pending = dict(self.added if added is None else added)
         return later
 
     def is_empty(self, table: Table) -> bool:
-        if table.name in self._stand_ins or self._revision < self.revision:
+        """Whether the table had no rows at this revision."""
+        if table.name in self._overrides or self._revision < self.revision:
             return not len(self.read(table, columns=["revision"]))
         return super().is_empty(table)
 
     def parts(self, table: Table, manifest: Manifest) -> list[Part]:
-        if table.name in self._stand_ins:
+        """A table's files. Those of an overridden table are not checked, since they are damaged."""
+        if table.name in self._overrides:
             return manifest.tables.get(table.name, [])
         return super().parts(table, manifest)
 
@@ -51,8 +54,8 @@ class Draft(Store):
             # Rows are stored in the order of their revisions.
             return narrow(rows[: rows["revision"].to_numpy().searchsorted(self._revision, "right")])
 
-        if table.name in self._stand_ins:
-            pieces = [up_to_revision(self._stand_ins[table.name])]
+        if table.name in self._overrides:
+            pieces = [up_to_revision(self._overrides[table.name])]
         else:
             pieces = super()._pieces(table, first, last, [*{*names, "revision"}], up_to_revision)
         if table in self._pending:

@@ -17,19 +17,19 @@ import pyarrow.compute as pc
 from rainier_ab.digests import digest_bytes
 from rainier_ab.errors import RainierError
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.readers.batch import Batch, Options, row_schema
-from rainier_ab.market.readers.database_prices import DATABASE_PRICES
+from rainier_ab.market.readers.batch import OPTIONS_JSON, Batch, Options, row_schema
 from rainier_ab.market.readers.files import MAX_BYTES, SUFFIXES, file_hash
 from rainier_ab.market.readers.ingest import SERVICES, Source, read_sources
-from rainier_ab.market.readers.origins import OPTIONS, ORIGINS
-from rainier_ab.market.repair.damage import Entry
-from rainier_ab.market.tables import PRICES
+from rainier_ab.market.tables import DATABASE_PRICES, ORIGINS, PRICES, Origin, SourceRecord
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 
 
-class Originals:
-    """`given` are the sources that the user names, and `days` those to ask a service for."""
+class SourceFinder:
+    """Finds the sources of stored rows again.
+
+    `given` are the sources that the user names, and `days` the days to ask a web service for.
+    """
 
     def __init__(
         self,
@@ -42,17 +42,20 @@ class Originals:
         self._store, self._calendar, self._days = store, calendar, days
         self._given, self._options = given, options
         self._legacy_hashes: dict[str, str] = {}  # By the `file_hash` of each file seen so far.
-        self._origins = defaultdict[int, list[Entry]](list)
-        for origin in store.read(ORIGINS).to_pylist():
-            self._origins[origin["revision"]].append(origin)
+        self._origins = defaultdict[int, list[Origin]](list)
+        for origin in ORIGINS.read(store):
+            self._origins[origin.revision].append(origin)
 
-    def options_of(self, entry: Entry) -> Options:
-        """Those of the entry's ingest. Before they were recorded, no close was ever refused."""
+    def options_of(self, entry: SourceRecord) -> Options:
+        """The options of the entry's ingest. Before they were recorded, no close was refused."""
         origins = self._origins[entry["revision"]]
-        options = OPTIONS.validate_json(origins[0]["options"]) if origins else Options(replace=True)
+        options = (
+            OPTIONS_JSON.validate_json(origins[0].options) if origins else Options(replace=True)
+        )
         return replace(options, now=entry["ingested_at"], first=None, last=None)
 
-    def batch(self, entry: Entry) -> Batch | None:
+    def batch(self, entry: SourceRecord) -> Batch | None:
+        """The entry's rows as they were ingested, or None if its source is gone or has changed."""
         for batch in self._candidates(entry):
             is_same = batch.table and batch.table.name == entry["table"]
             if (
@@ -68,6 +71,7 @@ class Originals:
         return {batch.source, self._legacy_hashes.get(batch.source, batch.source)}
 
     def name_of(self, source: str) -> str:
+        """The name of the file with this hash, or else the hash."""
         return self._files[source].name if source in self._files else source
 
     @cached_property
@@ -91,7 +95,7 @@ class Originals:
                 batches[source].append(batch)
         return batches
 
-    def _candidates(self, entry: Entry) -> Iterator[Batch]:
+    def _candidates(self, entry: SourceRecord) -> Iterator[Batch]:
         if entry["name"].startswith("postgresql://") and entry["table"] == PRICES.name:
             yield from self._as_the_database_gave(entry)
         elif path := self._file_of(entry):
@@ -103,7 +107,7 @@ class Originals:
                 yield from self._read(path, _file_name(entry), options)
         yield from self._given_by_hash.get(entry["source"], [])
 
-    def _as_the_database_gave(self, entry: Entry) -> Iterator[Batch]:
+    def _as_the_database_gave(self, entry: SourceRecord) -> Iterator[Batch]:
         rows = self._store.read(DATABASE_PRICES, revision=entry["revision"])
         rows = rows.filter(pc.equal(rows["revision"], entry["revision"]))
         if len(rows := rows.filter(pc.equal(rows["source"], entry["source"]))):
@@ -120,8 +124,8 @@ class Originals:
             shutil.copy2(path, copy)
             return read_sources(self._store, self._calendar, [copy], options)
 
-    def _file_of(self, entry: Entry) -> Path | None:
-        places = [Path(it["path"]) for it in self._origins[entry["revision"]] if it["path"]]
+    def _file_of(self, entry: SourceRecord) -> Path | None:
+        places = [Path(it.path) for it in self._origins[entry["revision"]] if it.path]
         name = _file_name(entry)
         for place in [*places, Path.cwd()]:
             path = place / name if place.is_dir() else place
@@ -140,7 +144,7 @@ class Originals:
     @cached_property
     def _files(self) -> dict[str, Path]:
         """By hash, the files in the workspace, where any source lay, and among those given."""
-        origins = {it["path"] for each in self._origins.values() for it in each if it["path"]}
+        origins = {it.path for each in self._origins.values() for it in each if it.path}
         places = [self._store.root, *map(Path, sorted(origins)), *self._given_paths]
         files = _data_files(places, self._store)
         return {source: path for path in files for source in self._hash_file(path)}
@@ -167,6 +171,6 @@ def _sheet(name: str) -> str:
     return found[0] if (found := re.search(r" \[[^][]*\]$", name)) else ""
 
 
-def _file_name(entry: Entry) -> Path:
+def _file_name(entry: SourceRecord) -> Path:
     name = Path(entry["name"].removesuffix(_sheet(entry["name"])))
     return Path(name.name) if name.is_absolute() or ".." in name.parts else name

@@ -11,14 +11,13 @@ from rainier_ab.arrays import Floats
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import equals, positions, row_keys
 from rainier_ab.market.readers.batch import Batch, row_schema
-from rainier_ab.market.readers.days import read_days
-from rainier_ab.market.readers.file_names import with_symbols
-from rainier_ab.market.readers.headings import ACTION_FIELDS, plain
-from rainier_ab.market.readers.numbers import is_blank, read_numbers
-from rainier_ab.market.readers.sheet import Sheet, tidy
+from rainier_ab.market.readers.cells import RawTable, is_blank, read_numbers, tidy
+from rainier_ab.market.readers.dates import read_days
+from rainier_ab.market.readers.headings import ACTION_FIELDS, normalize
+from rainier_ab.market.readers.layouts import with_symbols
 from rainier_ab.market.tables import ACTIONS, KEYS, Action
 
-# As `plain` leaves them.
+# As `normalize` leaves them.
 _SPELLINGS = {
     Action.SPLIT: "(stock|share|forward|reverse|reversestock)?splits?|consolidation",
     Action.DIVIDEND: "(regular|special|extra|ordinary|ex)?(cash)?(div(idends?)?|distribution)|cash",
@@ -37,59 +36,60 @@ _WRITE_A_SPLIT = (
 )
 
 
-def lists_actions(sheet: Sheet) -> bool:
+def lists_actions(raw: RawTable) -> bool:
     """Whether each row is an action, and not a bar, a trade or a document."""
-    if not sheet.fields.keys() & {"date", "ex_date"} or "series" in sheet:
+    if not raw.fields.keys() & {"date", "ex_date"} or "series" in raw:
         return False
-    has = sheet.fields.keys()
-    if "action" not in sheet:
+    has = raw.fields.keys()
+    if "action" not in raw:
         is_other_table = has & {"close", "adj_close", "sector", "published", "rank", "title"}
         return not is_other_table and bool(has & {*ACTION_FIELDS, "new_symbol"})
-    kinds = map(_action_named, sheet["action"].unique().to_pylist())
+    kinds = map(_action_named, raw["action"].unique().to_pylist())
     if has & {"close", "adj_close"}:
         return all(kinds)
     # News may have a `type` too, and one of them may be "dividend".
     is_news = has & {"title", "url"}
-    return "action" in plain(sheet.heading("action")) or (any(kinds) and not is_news)
+    return "action" in normalize(raw.heading("action")) or (any(kinds) and not is_news)
 
 
-def read_actions(sheet: Sheet, calendar: Calendar) -> Batch:
+def read_action_list(raw: RawTable, calendar: Calendar) -> Batch:
     """A file of actions. Identical rows are one, and two dividends on a day add up."""
     whole = row_keys(
-        pa.table({str(at): cells for at, cells in enumerate(sheet.cells.columns)}),
-        [str(at) for at in range(sheet.cells.num_columns)],
+        pa.table({str(at): cells for at, cells in enumerate(raw.cells.columns)}),
+        [str(at) for at in range(raw.cells.num_columns)],
     )
-    sheet = with_symbols(sheet.keep(positions(whole, whole) == np.arange(len(sheet))))
-    if "ex_date" in sheet:
-        sheet = sheet.having("date", sheet["ex_date"])
-    sheet = sheet.having("date", read_days(sheet, calendar))
-    if "action" in sheet:
-        cells = [_filled(sheet[name]) for name in _VALUE_FIELDS]
-        rows = _listed(sheet.having("value", pc.coalesce(*cells)))
+    raw = with_symbols(raw.keep(positions(whole, whole) == np.arange(len(raw))))
+    if "ex_date" in raw:
+        raw = raw.with_column("date", raw["ex_date"])
+    raw = raw.with_column("date", read_days(raw, calendar))
+    if "action" in raw:
+        cells = [_filled(raw[name]) for name in _VALUE_FIELDS]
+        rows = _listed(raw.with_column("value", pc.coalesce(*cells)))
     else:
-        names = [name for name in (*ACTION_FIELDS, "new_symbol") if name in sheet]
-        rows = pa.concat_tables(_in_column(sheet, name) for name in names)
-    batch = Batch(sheet.name, sheet.source, ACTIONS, _with_dividends_added(rows), sheet.unit)
-    batch.refused, batch.notes = sheet.refused, [*sheet.notes]
+        names = [name for name in (*ACTION_FIELDS, "new_symbol") if name in raw]
+        rows = pa.concat_tables(_in_column(raw, name) for name in names)
+    batch = Batch(raw.name, raw.source, ACTIONS, _with_dividends_added(rows), raw.unit)
+    batch.refused, batch.notes = raw.refused, [*raw.notes]
+    batch.symbol_from_name = raw.symbol_from_name
     if not len(rows):
         batch.notes.append("Nothing to store: it lists no action.")
     return batch
 
 
-def actions_beside_bars(sheet: Sheet) -> Batch:
-    """The actions in a price file's own columns. `sheet` has its symbols, and its dates as days."""
+def actions_beside_bars(raw: RawTable) -> Batch:
+    """The actions in a price file's own columns. `raw` has its symbols, and its dates as days."""
     found, notes = [row_schema(ACTIONS).empty_table()], []
-    for name in [name for name in ("split", "dividend") if name in sheet]:
-        has_digits = pc.match_substring_regex(sheet[name].unique().cast(pa.string()), r"\d")
-        rows = _in_column(sheet, name) if pc.any(has_digits).as_py() else found[0]
+    for name in [name for name in ("split", "dividend") if name in raw]:
+        has_digits = pc.match_substring_regex(raw[name].unique().cast(pa.string()), r"\d")
+        rows = _in_column(raw, name) if pc.any(has_digits).as_py() else found[0]
         if _is_carried_forward(rows):
             notes.append(
-                f"Passed over the column {sheet.heading(name)!r}: it repeats its value from day "
+                f"Skipped the column {raw.heading(name)!r}: it repeats its value from day "
                 "to day, and an action has one day."
             )
         else:
             found.append(rows)
-    return Batch(sheet.name, sheet.source, ACTIONS, pa.concat_tables(found), sheet.unit, 0, notes)
+    return Batch(raw.name, raw.source, ACTIONS, pa.concat_tables(found), raw.unit, 0, notes)
 
 
 def _is_carried_forward(rows: pa.Table) -> bool:
@@ -100,62 +100,62 @@ def _is_carried_forward(rows: pa.Table) -> bool:
     return bool((is_same & (days_apart == 1)).sum() > len(rows) / 4)
 
 
-def _in_column(sheet: Sheet, name: str) -> pa.Table:
+def _in_column(raw: RawTable, name: str) -> pa.Table:
     """The actions in the column of one kind, where 0, or a split of 1, stands for none."""
-    sheet = sheet.keep(~is_blank(sheet[name]))
+    raw = raw.keep(~is_blank(raw[name]))
     kind = Action.RENAME if name == "new_symbol" else _action_named(name)
-    sheet = sheet.having("action", pa.repeat(str(kind), len(sheet)))
+    raw = raw.with_column("action", pa.repeat(str(kind), len(raw)))
     if kind != Action.RENAME:
-        values = _split_ratios(sheet, name) if kind == Action.SPLIT else _numbers(sheet, name)
+        values = _split_ratios(raw, name) if kind == Action.SPLIT else _numbers(raw, name)
         is_none = (values == 0) | ((values == 1) & (kind == Action.SPLIT))
-        sheet = sheet.keep(~is_none)
-    return _listed(sheet, name)
+        raw = raw.keep(~is_none)
+    return _listed(raw, name)
 
 
-def _listed(sheet: Sheet, value: str = "value") -> pa.Table:
-    kinds = sheet.mapped("action", _action, pa.string())
+def _listed(raw: RawTable, value: str = "value") -> pa.Table:
+    kinds = raw.parse_cells("action", _action, pa.string())
     found = [
-        _of_kind(sheet.keep(equals(kinds, kind)), Action(kind), value)
+        _of_kind(raw.keep(equals(kinds, kind)), Action(kind), value)
         for kind in kinds.unique().to_pylist()
     ]
     return pa.concat_tables([row_schema(ACTIONS).empty_table(), *found])
 
 
-def _of_kind(sheet: Sheet, kind: Action, value: str) -> pa.Table:
-    symbols, values = sheet.symbols(), np.full(len(sheet), np.nan)
-    new_symbols = pa.nulls(len(sheet), pa.string())
+def _of_kind(raw: RawTable, kind: Action, value: str) -> pa.Table:
+    symbols, values = raw.symbols(), np.full(len(raw), np.nan)
+    new_symbols = pa.nulls(len(raw), pa.string())
     if kind == Action.SPLIT:
-        values = _split_ratios(sheet, value)
+        values = _split_ratios(raw, value)
         is_wrong = ~(values > 0) | (values == 1) | np.array([*map(_is_time_or_date, values)])
-        sheet.require(value, is_wrong, _WRITE_A_SPLIT)
-        words = pc.ascii_lower(sheet["action"].cast(pa.string()))
+        raw.require(value, is_wrong, _WRITE_A_SPLIT)
+        words = pc.ascii_lower(raw["action"].cast(pa.string()))
         is_reverse = np.asarray(pc.match_substring_regex(words, "reverse|consolidation"))
-        sheet.require(value, is_reverse & (values > 1), _WRITE_A_SPLIT)
+        raw.require(value, is_reverse & (values > 1), _WRITE_A_SPLIT)
     elif kind == Action.DIVIDEND:
-        values = _numbers(sheet, value)
-        sheet.require(value, ~(values > 0), "Write the cash paid for each share, such as 0.24.")
+        values = _numbers(raw, value)
+        raw.require(value, ~(values > 0), "Write the cash paid for each share, such as 0.24.")
     elif kind == Action.SPIN_OFF:
-        values = _numbers(sheet, value)
+        values = _numbers(raw, value)
         remedy = "Write what it was worth for each share, or leave it empty for the opening gap."
-        sheet.require(value, values <= 0, remedy)
+        raw.require(value, values <= 0, remedy)
     elif kind == Action.DELISTING:
-        values = _numbers(sheet, value)
-        sheet.require(value, values < 0, "Write the final price, or leave it empty if not known.")
+        values = _numbers(raw, value)
+        raw.require(value, values < 0, "Write the final price, or leave it empty if not known.")
     elif kind == Action.RENAME:
         remedy = "A rename needs the ticker that the security took."
-        sheet.require("new_symbol", equals(sheet.words("new_symbol", ""), ""), remedy)
-        new_symbols = sheet.symbols("new_symbol")
-        sheet.require("new_symbol", pc.equal(new_symbols, symbols), remedy)
-    columns = {"symbol": symbols, "date": sheet["date"], "action": pa.repeat(str(kind), len(sheet))}
+        raw.require("new_symbol", equals(raw.words("new_symbol", ""), ""), remedy)
+        new_symbols = raw.symbols("new_symbol")
+        raw.require("new_symbol", pc.equal(new_symbols, symbols), remedy)
+    columns = {"symbol": symbols, "date": raw["date"], "action": pa.repeat(str(kind), len(raw))}
     columns |= {"value": pa.array(values, from_pandas=True), "new_symbol": new_symbols}
-    return sheet.batch(ACTIONS, columns).rows
+    return raw.batch(ACTIONS, columns).rows
 
 
-def _numbers(sheet: Sheet, name: str) -> Floats:
-    return read_numbers(sheet, [name])[name]
+def _numbers(raw: RawTable, name: str) -> Floats:
+    return read_numbers(raw, [name])[name]
 
 
-def _split_ratios(sheet: Sheet, name: str) -> Floats:
+def _split_ratios(raw: RawTable, name: str) -> Floats:
     """New shares for each old one, written as a number or as in 4:1, 4-for-1 and 1/10."""
 
     def ratio(cell: object) -> float | None:
@@ -168,9 +168,9 @@ def _split_ratios(sheet: Sheet, name: str) -> Floats:
             raise ValueError(_WRITE_A_SPLIT)
         return None
 
-    ratios = np.array(sheet.mapped(name, ratio, pa.float64()))
+    ratios = np.array(raw.parse_cells(name, ratio, pa.float64()))
     is_number = np.isnan(ratios)
-    ratios[is_number] = _numbers(sheet.keep(is_number), name)
+    ratios[is_number] = _numbers(raw.keep(is_number), name)
     return ratios
 
 
@@ -199,11 +199,11 @@ def _filled(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _action_named(cell: object) -> Action | None:
-    word = plain(str(cell or ""))
+    word = normalize(str(cell or ""))
     return next((kind for kind, each in _SPELLINGS.items() if re.fullmatch(each, word)), None)
 
 
 def _action(cell: object) -> str:
     if not (kind := _action_named(cell)):
-        raise ValueError(f"Write one of {', '.join(Action)}. A takeover for cash is a delisting.")
+        raise ValueError(f"Write one of {', '.join(_SPELLINGS)}. A cash takeover is a delisting.")
     return str(kind)

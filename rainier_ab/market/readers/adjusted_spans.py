@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.arrays import Dates, Flags, Ints
+from rainier_ab.arrays import Flags, Ints
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates, equals, paired_keys, row_keys
-from rainier_ab.market.draft import Draft
 from rainier_ab.market.readers.batch import Batch, Options
+from rainier_ab.market.staging import StagedStore
 from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, PRICES, Action, read_current
 from rainier_ab.window import Window
 
 
 def record_spans(
-    draft: Draft, calendar: Calendar, batches: Sequence[Batch], options: Options
+    staged: StagedStore, calendar: Calendar, batches: Sequence[Batch], options: Options
 ) -> dict[int, Window]:
     """Add the new spans. For each batch, give the days of the stored actions that they reach."""
     claimed = [
@@ -26,12 +26,12 @@ def record_spans(
     ]
     if not claimed:
         return {}
-    stored, spans = draft.read(ADJUSTED_SPANS), pa.concat_tables(claimed)
+    stored, spans = staged.read(ADJUSTED_SPANS), pa.concat_tables(claimed)
     spans = spans.filter(~_is_covered(spans, stored, calendar))
-    draft.add(ADJUSTED_SPANS, spans)
+    staged.add(ADJUSTED_SPANS, spans)
     if not len(spans):
         return {}
-    actions = _as_spans(read_current(draft, ACTIONS, pc.min(spans["first"]).as_py()))
+    actions = _as_spans(read_current(staged, ACTIONS, pc.min(spans["first"]).as_py()))
     actions = actions.filter(~_is_covered(actions, stored, calendar))
     pairs = spans.join(actions.select(["symbol", "date"]), "symbol", join_type="inner")
     pairs = pairs.filter(
@@ -41,17 +41,19 @@ def record_spans(
     return {row["batch"]: Window(row["date_min"], row["date_max"]) for row in reached}
 
 
-def note_unheld_dividends(draft: Draft, calendar: Calendar, batches: Sequence[Batch]) -> None:
+def note_dividends_to_add(
+    staged: StagedStore, calendar: Calendar, batches: Sequence[Batch]
+) -> None:
     """Say once that new dividends will be added to stored bars that no span covers."""
-    new = draft.added.get(ACTIONS, ACTIONS.schema.empty_table())
+    new = staged.added.get(ACTIONS, ACTIONS.schema.empty_table())
     if not len(dividends := new.filter(equals(new["action"], Action.DIVIDEND))):
         return
-    spans = draft.after().read(ADJUSTED_SPANS)
-    if len(unheld := dividends.filter(~_is_covered(_as_spans(dividends), spans, calendar))):
-        symbol, day, source = (unheld[name][0].as_py() for name in ("symbol", "date", "source"))
+    spans = staged.after().read(ADJUSTED_SPANS)
+    if len(uncovered := dividends.filter(~_is_covered(_as_spans(dividends), spans, calendar))):
+        symbol, day, source = (uncovered[name][0].as_py() for name in ("symbol", "date", "source"))
         batch = next(it for it in batches if it.table is ACTIONS and it.source == source)
         batch.notes.append(
-            f"Dividends will be added to the stored prices: {len(unheld):,}, such as that of "
+            f"Dividends will be added to the stored prices: {len(uncovered):,}, such as that of "
             f"{symbol} on {day}. If those prices are adjusted already, ingest them again with "
             "--adjusted, or the dividends count twice."
         )
@@ -67,7 +69,7 @@ def _claimed(batch: Batch, calendar: Calendar, options: Options) -> pa.Table:
     if batch.is_database:
         # Its job adjusts only the days that it writes, and so not across a gap.
         days = dates(bars["date"])
-        session = np.searchsorted(_sessions(calendar, days), days)
+        session = np.searchsorted(calendar.sessions_spanning(days), days)
         order = np.argsort(keys := symbol << 32 | session, kind="stable")
         stretch = np.empty_like(keys)
         stretch[order] = np.cumsum(np.diff(keys[order], prepend=0) > 1)
@@ -84,7 +86,7 @@ def _is_covered(wanted: pa.Table, spans: pa.Table, calendar: Calendar) -> Flags:
     """Whether every session of each wanted span is within some span of its symbol."""
     if not len(wanted) or not len(spans):
         return np.zeros(len(wanted), bool)
-    sessions = _sessions(calendar, np.append(dates(wanted["first"]), dates(wanted["last"])))
+    sessions = calendar.sessions_spanning(np.append(dates(wanted["first"]), dates(wanted["last"])))
 
     def bounds(rows: pa.Table, symbol: Ints) -> tuple[Ints, Ints]:
         return (
@@ -101,7 +103,3 @@ def _is_covered(wanted: pa.Table, spans: pa.Table, calendar: Calendar) -> Flags:
     starts, ends = starts[np.append(True, is_apart)], ends[np.append(is_apart, True)]
     at = np.searchsorted(starts, start, "right") - 1
     return np.asarray((at >= 0) & (ends[at] >= end))
-
-
-def _sessions(calendar: Calendar, days: Dates) -> Dates:
-    return calendar.sessions(Window(days.min().item(), days.max().item()))

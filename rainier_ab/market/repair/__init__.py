@@ -1,1 +1,0 @@
-"""Rebuilding damaged or missing files of market data from their sources."""

@@ -201,7 +201,7 @@ def build_corpus(history: History, window: Window, scope: Scope) -> Corpus:
     calendar = history.calendar
     if not len(calendar.sessions(window)):
         raise InvalidOptionError(
-            f"The market was closed on every day of {window}. The session before is "
+            f"The market was shut on every day of {window}. The session before is "
             f"{calendar.shift(window.first, -1)}."
         )
     if scope.warm_up is None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import rainier_ab as ab
+from rainier_ab.errors import InvalidOptionError, NotFoundError
 from rainier_ab.market.actions import CONFIRMED_MOVES
 from rainier_ab.market.history import Scope
 from rainier_ab.market.suspects import Looks, find_suspects, without_suspects
@@ -120,24 +121,25 @@ def test_a_move_that_changes_after_it_was_confirmed_is_suspect_again(empty):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "named"),
+    ("arguments", "kind", "named"),
     [
-        (["A", DAYS[1]], "no suspect move"),
-        (["AA", DAYS[2]], "unknown symbol"),
-        (["A", date(2024, 1, 6)], "no session"),
-        (["A", DAYS[2], "--as", "splat"], "'split'"),
-        (["A", DAYS[2], "--as", "split"], "--value"),
-        (["A", DAYS[2], "--as", "split", "--value", "0.5"], "does not fit"),
-        (["A", DAYS[2], "--as", "split", "--value", "nan"], "above 0"),
-        (["A", DAYS[2], "--value", "2"], "--as"),
-        (["A", DAYS[2], "--as", "rename"], "--to"),
+        (["A", DAYS[1]], NotFoundError, str(DAYS[1])),
+        (["AA", DAYS[2]], NotFoundError, "'AA'"),
+        (["A", date(2024, 1, 6)], InvalidOptionError, "2024-01-06"),
+        (["A", DAYS[2], "splat"], InvalidOptionError, "'split'"),
+        (["A", DAYS[2], "split"], InvalidOptionError, "--value"),
+        (["A", DAYS[2], "split", 0.5], InvalidOptionError, "--value 0.5"),
+        (["A", DAYS[2], "split", float("nan")], InvalidOptionError, "nan"),
+        (["A", DAYS[2], "real", 2], InvalidOptionError, "--as"),
+        (["A", DAYS[2], "rename"], InvalidOptionError, "--to"),
     ],
 )
-def test_an_answer_that_cannot_be_right_stores_nothing(empty, cli, arguments, named):
+def test_an_answer_that_cannot_be_right_stores_nothing(empty, arguments, kind, named):
     store(empty, [100, 100, 58, 58])
-    revision, printed = empty.store.revision, cli(empty, "confirm", *arguments)
-    assert (printed.status, empty.store.revision) == (1, revision)
-    assert named in printed.err
+    revision = empty.store.revision
+    with pytest.raises(kind, match=named):
+        ab.confirm(empty, *arguments)
+    assert empty.store.revision == revision
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -92,8 +92,8 @@ def test_yaml_words_stay_tickers_and_a_range_says_whether_it_is_whole(empty):
     text = HEAD.replace("}}", "}, level: {value: 35, range: [20.0, 45.0]}}")
     read = saved(empty, text + "entry: {when: rsi(fast) < level}")
     assert read.universe == ("ON", "BRK.B")
-    for strategy in (read, type(read).model_validate_json(read.model_dump_json())):
-        assert Grid(strategy.ranges).step.tolist() == [1, 0.5]
+    for each in (read, type(read).model_validate_json(read.model_dump_json())):
+        assert Grid(each.ranges).step.tolist() == [1, 0.5]
 
 
 def test_an_override_keeps_the_range_and_only_real_changes_alter_the_hash():

@@ -15,7 +15,6 @@ from pydantic_core import PydanticCustomError
 
 from rainier_ab.errors import (
     InvalidFileError,
-    RainierError,
     unknown,
 )
 
@@ -75,11 +74,12 @@ class Document:
 
     def error(self, place: Place, message: str) -> InvalidFileError:
         """An error that names the file, and the line of `place` or of the nearest key above it."""
+        key = ".".join(map(str, place)) or None
         while place and place not in self.lines:
             place = place[:-1]
         line = self.lines.get(place, 1) if self.lines else None
         where = f"{self.name}:{line}" if line else self.name
-        return InvalidFileError(f"{where}: {message}", self.name, line)
+        return InvalidFileError(f"{where}: {message}", self.name, line, key)
 
     def parse(self, model: type[Model], content: Mapping[str, Any] | None = None) -> Model:
         """Validate the whole document, or the given choice of its top-level keys."""
@@ -93,9 +93,9 @@ def read_document(path: Path, name: str | None = None) -> Document:
     """Read a YAML mapping. Errors call the file `name`."""
     name = name or str(path)
     if not path.is_file():
-        raise InvalidFileError(f"{name}: there is no such file.")
+        raise InvalidFileError(f"{name}: there is no such file.", name)
     if path.stat().st_size > MAX_BYTES:
-        raise InvalidFileError(f"{name}: larger than the limit of {MAX_BYTES:,} bytes.")
+        raise InvalidFileError(f"{name}: larger than the limit of {MAX_BYTES:,} bytes.", name)
     return parse_document(path.read_bytes(), name)
 
 
@@ -107,10 +107,10 @@ def parse_document(content: bytes, name: str) -> Document:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = " ".join(filter(None, [error.problem, error.context]))
         raise InvalidFileError(
-            f"{name}:{line}: not valid YAML: {problem}. {_remedy(content)}"
+            f"{name}:{line}: not valid YAML: {problem}. {_remedy(content)}", name, line
         ) from None
     except yaml.YAMLError:
-        raise InvalidFileError(f"{name}: not text in UTF-8. Save it as UTF-8.") from None
+        raise InvalidFileError(f"{name}: not text in UTF-8. Save it as UTF-8.", name) from None
 
 
 def _remedy(content: bytes) -> str:
@@ -145,7 +145,9 @@ class _Builder:
                 raise self.error(event, "a second YAML document. Keep one in each file.")
             content = content if value is None else value
         if not isinstance(content, dict):
-            raise InvalidFileError(f"{self.name}:1: expected lines of the form 'key: value'.")
+            raise InvalidFileError(
+                f"{self.name}:1: expected lines of the form 'key: value'.", self.name, 1
+            )
         return Document(self.name, content, self.lines)
 
     def value(self, event: Any, place: Place) -> Any:
@@ -195,5 +197,7 @@ class _Builder:
         if self.size > MAX_VALUES:
             raise self.error(event, f"over the limit of {MAX_VALUES:,} values, aliases expanded.")
 
-    def error(self, event: Any, message: str) -> RainierError:
-        return RainierError(f"{self.name}:{event.start_mark.line + 1}: {message}")
+    def error(self, event: Any, message: str) -> InvalidFileError:
+        """An error at the line of `event`."""
+        line = event.start_mark.line + 1
+        return InvalidFileError(f"{self.name}:{line}: {message}", self.name, line)

@@ -21,13 +21,18 @@ class InvalidOptionError(RainierError):
 
 
 class InvalidFileError(RainierError):
-    """A file or other source cannot be read as it is. `file` and `line` say where, if known."""
+    """A file or other source cannot be read as it is.
+
+    Where they are known, `file` and `line` say where, and `key` is the dotted key in a YAML file.
+    """
 
     kind = "invalid_file"
 
-    def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
+    def __init__(
+        self, message: str, file: str | None = None, line: int | None = None, key: str | None = None
+    ) -> None:
         super().__init__(message)
-        self.file, self.line = file, line
+        self.file, self.line, self.key = file, line, key
 
 
 class NotFoundError(RainierError):

@@ -142,11 +142,3 @@ def pin_holdout(
     days = holdout.first, holdout.last
     entry = Entry("pin", experiment_id, None, "holdout", *days, json.dumps(facts))
     LEDGER.append(transaction, [entry])
-
-
-def enter_reveal(
-    store: Store, experiment_id: str, design: Design, stage: str, window: Window
-) -> None:
-    """Call this before any result on `window` is shown or stored."""
-    with store.transaction() as transaction:
-        Ledger(store).enter(transaction, "reveal", experiment_id, design, stage, window)

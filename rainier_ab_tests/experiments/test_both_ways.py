@@ -72,7 +72,7 @@ def test_a_run_gives_both_readings(empty, cli):
 def test_a_split_on_train_does_not_spend_the_holdout_on_the_wrong_finalist(empty):
     ingest(empty, {"C": 0, "A": 0.002, "B": 0.0005}, [("A", 50, 0.5)])
     spec = holders(empty, "A", "B")
-    with pytest.raises(ab.RainierError, match=f"confirm A {DAYS[50]} --as split"):
+    with pytest.raises(ab.RefusedError, match=f"confirm A {DAYS[50]} --as split"):
         ab.judge(empty, spec)
     assert "look" not in set(ab.show(empty, "ledger")["action"])
     ab.confirm(empty, "A", DAYS[50], "split")
@@ -95,7 +95,7 @@ def test_a_verdict_waits_for_the_move_that_it_rests_on(empty, drift, jump, if_re
     assert waiting.verdict == "inconclusive"
     assert [each.split(" (")[0] for each in waiting.depends_on] == [f"{symbol} on {DAYS[session]}"]
     assert len(waiting_verdicts(empty.store, load_experiment(empty, spec))) == 1
-    with pytest.raises(ab.RainierError, match=f"confirm {symbol} {DAYS[session]}"):
+    with pytest.raises(ab.RefusedError, match=f"confirm {symbol} {DAYS[session]}"):
         ab.promote(empty, spec, "a")
     for answer, expected in [("real", if_real), ("split", if_split)]:
         ab.confirm(empty, symbol, DAYS[session], answer)
@@ -191,7 +191,7 @@ def test_no_shadow_decides_on_picks_that_it_could_not_price(tmp_path, set_clock,
     rows, warnings = live(day := next(days))
     assert rows["mf80"]["verdict"] == "inconclusive"
     assert any(f"confirm {symbol} {gap}" in warning for warning in warnings)
-    with pytest.raises(ab.RainierError, match="no price"):
+    with pytest.raises(ab.RefusedError, match=symbol):
         ab.promote(workspace, "trial", "mf80")
     ab.confirm(workspace, symbol, gap)
     assert live(day)[0]["mf80"]["verdict"] == "promote"

@@ -108,7 +108,7 @@ def test_a_stated_window_is_scored_as_stated_and_the_warning_says_when_to_start(
 
 def test_a_champion_that_can_work_on_no_day_of_train_pins_nothing(young):
     (young.champions / "mean.yaml").write_text(RULES % 230)
-    with pytest.raises(ab.RainierError, match="warming up"):
+    with pytest.raises(ab.InvalidFileError, match="`window`"):
         ab.run(young, rules_spec(young))
     assert not Ledger(young.store).entries
 

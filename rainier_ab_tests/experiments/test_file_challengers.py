@@ -32,16 +32,16 @@ def test_an_edit_is_a_new_trial_and_the_old_run_still_replays(workspace):
 @pytest.mark.parametrize(
     ("file", "keys", "message"),
     [
-        ("exact-case", {"layer": "basket"}, "'normalize_long_short_casing' is outside"),
-        ("dip", {}, "type is rules, and the champion's is screener"),
-        ("champion", {}, "is the same as 'champion'"),
-        ("reports/none.yaml", {}, r"trial.yaml:\d+: reports/none.yaml: there is no such file"),
-        ("exact-case", {"grid": {"basket_size": [3]}}, "'layer' is missing"),
-        (None, {}, "either an `override`"),
+        ("exact-case", {"layer": "basket"}, "normalize_long_short_casing"),
+        ("dip", {}, "rules.*screener"),
+        ("champion", {}, "'champion'"),
+        ("reports/none.yaml", {}, r"trial.yaml:\d+: reports/none.yaml"),
+        ("exact-case", {"grid": {"basket_size": [3]}}, "'layer'"),
+        (None, {}, "`override`"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(empty, file, keys, message):
-    with pytest.raises(ab.RainierError, match=message):
+    with pytest.raises(ab.InvalidFileError, match=message):
         load_experiment(empty, with_file(empty, file, **keys))
 
 

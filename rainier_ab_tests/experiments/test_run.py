@@ -96,7 +96,7 @@ def test_rows_of_different_corpora_are_not_compared(workspace):
     ab.run(workspace, spec)
     ids = ab.show(workspace, "registry").row_id.tolist()
     assert ab.compare(workspace, *ids[:3]).score.is_monotonic_decreasing
-    with pytest.raises(ab.RainierError, match="differ in corpus_hash"):
+    with pytest.raises(ab.RefusedError, match="corpus_hash"):
         ab.compare(workspace, ids[0], ids[-1])
 
 
@@ -131,18 +131,19 @@ def test_what_the_data_lacks_is_said(empty, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("keys", "message"),
+    ("keys", "key"),
     [
-        ({"window": {"train": "2020-01-02..2025-06-30"}}, "reaches outside the data"),
-        ({"window": {"train": "2025-01-02..2026-06-30"}}, "reaches outside the data"),
-        ({"window": {"train": "2025-01-02..2025-01-08"}}, "Make it longer"),
-        ({"window": {"train": "2025-01-09..2025-01-09"}}, "market was shut"),
-        ({"status": "retired"}, "is retired"),
+        ({"window": {"train": "2020-01-02..2025-06-30"}}, "window.train"),
+        ({"window": {"train": "2025-01-02..2026-06-30"}}, "window.train"),
+        ({"window": {"train": "2025-01-02..2025-01-08"}}, "window.train"),
+        ({"window": {"train": "2025-01-09..2025-01-09"}}, "window.train"),
+        ({"status": "retired"}, "status"),
     ],
 )
-def test_a_run_that_cannot_be_what_was_asked_is_refused(workspace, keys, message):
-    with pytest.raises(ab.RainierError, match=message):
+def test_a_run_that_cannot_be_what_was_asked_is_refused(workspace, keys, key):
+    with pytest.raises(ab.InvalidFileError) as raised:
         ab.run(workspace, write_spec(workspace, **keys))
+    assert raised.value.key == key
     assert ab.show(workspace, "registry").empty
 
 

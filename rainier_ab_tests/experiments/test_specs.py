@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 import rainier_ab as ab
@@ -23,76 +21,93 @@ def load(workspace, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "line", "message"),
+    ("text", "line", "key", "named"),
     [
-        (SPEC.replace("primary", "primery"), 6, "unknown key 'primery'. Did you mean 'primary'?"),
-        (SPEC.replace("override", "overide"), 5, "Did you mean 'override'?"),
-        (SPEC + "gate:\n  alfa: 0.1", 8, "Did you mean 'alpha'?"),
-        (SPEC.replace("_pattern", "_moneyflow"), 5, "Did you mean 'layer_weight_money_flow'?"),
+        (SPEC.replace("primary", "primery"), 6, "primery", "'primary'"),
+        (SPEC.replace("override", "overide"), 5, "challengers.0.overide", "'override'"),
+        (SPEC + "gate:\n  alfa: 0.1", 8, "gate.alfa", "'alpha'"),
+        (
+            SPEC.replace("_pattern", "_moneyflow"),
+            5,
+            "challengers.0.override.layer_weight_moneyflow",
+            "'layer_weight_money_flow'",
+        ),
         (
             SPEC.replace("layer_weight_pattern: 0.5", "swing_lookback: 3"),
             5,
-            "outside this experiment's layer",
+            "challengers.0.override.swing_lookback",
+            "",
         ),
         (
             SPEC.replace("layer_weights", "pattern_weights").replace(
                 "layer_weight_pattern", "pattern_weights.bul_flag"
             ),
             5,
-            "Did you mean 'bull_flag'?",
+            "challengers.0.override.pattern_weights.bul_flag",
+            "'bull_flag'",
         ),
-        (SPEC.replace("layer_weights", "weights"), 3, "unknown layer 'weights'"),
-        (SPEC.replace("0.5", "0.65"), 5, "is the same as 'champion'"),
-        (SPEC.replace(ONE, "{}}"), 5, "is the same as 'champion'"),
+        (SPEC.replace("layer_weights", "weights"), 3, "layer.0", "'weights'"),
+        (SPEC.replace("0.5", "0.65"), 5, "challengers.0.override", "'champion'"),
+        (SPEC.replace(ONE, "{}}"), 5, "challengers.0.override", "'champion'"),
         (
             SPEC.replace(ONE, ONE + "\n  - {id: two, override: {layer_weight_pattern: 5e-1}}"),
             6,
-            "same as 'one'",
+            "challengers.1.override",
+            "'one'",
         ),
         (
             SPEC.replace(ONE, ONE + "\n  - {id: one, override: {layer_weight_pattern: 0.4}}"),
             6,
-            "is taken",
+            "challengers.1",
+            "",
         ),
-        (SPEC.replace("id: one", "id: champion"), 5, "is taken"),
+        (SPEC.replace("id: one", "id: champion"), 5, "challengers.0", ""),
         (
             SPEC.replace("layer_weights", "momentum").replace(
                 "layer_weight_pattern: 0.5", "momentum_lookback: 9"
             ),
             5,
-            "switched off",
+            "challengers.0.override",
+            "",
         ),
-        (SPEC.replace("0.5", "yes"), 5, "should be a valid number"),
-        (SPEC.replace("0.5", ".nan"), 5, "should be a valid number"),
-        (SPEC.replace("0.5", "nan"), 5, "finite"),
-        (SPEC.replace("0.5", ""), 5, "but is empty"),
-        (SPEC.replace("0.5", "-1"), 5, "greater than or equal to 0"),
-        (SPEC + "primary: calmar", 7, "repeated from line 6"),
-        (SPEC + "---\nid: b", 8, "a second YAML document"),
-        (SPEC.replace("sharpe", "sharp"), 6, "Did you mean 'sharpe'?"),
-        (SPEC.replace("sharpe", "profit_factor"), 6, "needs the input type 'trades'"),
-        (SPEC + "guardrails: [{reward: turnover, threshold: 1, worse_by: 1}]", 7, "not both"),
-        (SPEC + "guardrails: [{reward: max_drawdown, threshold: 20}]", 7, "Write 20% as 0.20"),
-        (SPEC.replace("sharpe", "calmar") + "gate: {adjust_for_market: true}", 7, "no effect"),
-        (SPEC + "champion: champ.yaml", 7, "Did you mean 'champion.yaml'?"),
-        (SPEC.replace("active", "paused"), 2, "'active', 'draft' or 'retired'"),
-        (SPEC.replace("id: one", "id: ../x"), 5, "must start with a letter or digit"),
-        (SPEC + "horizon: 21", 7, "shorter than the horizon"),
+        (SPEC.replace("0.5", "yes"), 5, "challengers.0.override.layer_weight_pattern", ""),
+        (SPEC.replace("0.5", ".nan"), 5, "challengers.0.override.layer_weight_pattern", ""),
+        (SPEC.replace("0.5", "nan"), 5, "challengers.0.override.layer_weight_pattern", ""),
+        (SPEC.replace("0.5", ""), 5, "challengers.0.override.layer_weight_pattern", ""),
+        (SPEC.replace("0.5", "-1"), 5, "challengers.0.override.layer_weight_pattern", ""),
+        (SPEC + "primary: calmar", 7, None, ""),
+        (SPEC + "---\nid: b", 8, None, ""),
+        (SPEC.replace("sharpe", "sharp"), 6, "primary", "'sharpe'"),
+        (SPEC.replace("sharpe", "profit_factor"), 6, "primary", "'trades'"),
+        (
+            SPEC + "guardrails: [{reward: turnover, threshold: 1, worse_by: 1}]",
+            7,
+            "guardrails.0",
+            "",
+        ),
+        (SPEC + "guardrails: [{reward: max_drawdown, threshold: 20}]", 7, "guardrails.0", "0.20"),
+        (SPEC.replace("sharpe", "calmar") + "gate: {adjust_for_market: true}", 7, "gate", ""),
+        (SPEC + "champion: champ.yaml", 7, "champion", "'champion.yaml'"),
+        (SPEC.replace("active", "paused"), 2, "status", "'retired'"),
+        (SPEC.replace("id: one", "id: ../x"), 5, "challengers.0.id", ""),
+        (SPEC + "horizon: 21", 7, "horizon", ""),
         (
             SPEC + "window: {train: 2025-01-02..2025-06-30, embargo_days: 4}",
             7,
-            "shorter than the horizon",
+            "window.embargo_days",
+            "",
         ),
         (
             SPEC + "window: {train: 2025-01-02..2025-06-30, holdout: 2025-06-30..2025-09-30}",
             7,
-            "must start after",
+            "window",
+            "",
         ),
-        (SPEC + "window: {train: 2025-06-30..2025-01-02}", 7, "ends before it starts"),
-        (SPEC + "window: {train: 2025-06-30}", 7, "not a range of days"),
-        (SPEC + "window: {holdout: 2025-01-02..2025-06-30}", 7, "needs a train window"),
-        (SPEC + "grid: {layer_weight_sector: 0.3}", 7, "needs a list"),
-        (SPEC + "grid: {layer_weight_sector: [0.3, 0.30]}", 7, "makes the same challengers"),
+        (SPEC + "window: {train: 2025-06-30..2025-01-02}", 7, "window.train", ""),
+        (SPEC + "window: {train: 2025-06-30}", 7, "window.train", ""),
+        (SPEC + "window: {holdout: 2025-01-02..2025-06-30}", 7, "window", ""),
+        (SPEC + "grid: {layer_weight_sector: 0.3}", 7, "grid.layer_weight_sector", ""),
+        (SPEC + "grid: {layer_weight_sector: [0.3, 0.30]}", 7, "grid.layer_weight_sector", ""),
         (
             SPEC
             + "grid: {layer_weight_sector: "
@@ -101,26 +116,28 @@ def load(workspace, text):
             + str([*range(300)])
             + "}",
             7,
-            "the limit is 50,000",
+            "grid",
+            "50,000",
         ),
         (
             "id: a\nlayer: momentum\ngrid: {momentum_lookback: [5, 10]}",
             3,
-            "makes the same challengers",
+            "grid.momentum_lookback",
+            "",
         ),
-        ("id: a\nlayer: layer_weights\n", 1, "nothing differs"),
-        (SPEC + "note: " + "[" * 40 + "]" * 40, 7, "nested deeper"),
-        (SPEC.replace("status: ", "status:\N{NO-BREAK SPACE}"), 3, "Line 2 has a no-break space"),
-        (f"```yaml\n{SPEC}```", 1, "Remove the ``` lines"),
-        (SPEC + "\tnote: x", 7, "not valid YAML"),
+        ("id: a\nlayer: layer_weights\n", 1, "challengers", ""),
+        (SPEC + "note: " + "[" * 40 + "]" * 40, 7, None, ""),
+        (SPEC.replace("status: ", "status:\N{NO-BREAK SPACE}"), 3, None, "no-break space"),
+        (f"```yaml\n{SPEC}```", 1, None, "```"),
+        (SPEC + "\tnote: x", 7, None, ""),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
-def test_a_mistake_is_refused_at_its_line(empty, text, line, message):
-    with pytest.raises(
-        ab.RainierError, match=rf"^experiments/a\.yaml:{line}: .*{re.escape(message)}"
-    ):
+def test_a_mistake_is_refused_at_its_line(empty, text, line, key, named):
+    with pytest.raises(ab.InvalidFileError, match=rf"^experiments/a\.yaml:{line}: ") as raised:
         load(empty, text)
+    assert (raised.value.line, raised.value.key) == (line, key)
+    assert named in str(raised.value)
 
 
 def test_yamls_traps_are_read_as_meant(empty):
@@ -157,14 +174,14 @@ def test_active_experiments_on_one_champion_may_not_share_a_setting(empty):
     write_spec(empty, "other-layer", status="active", layer="detection")
     assert load(empty, SPEC).id == "a"
     write_spec(empty, "rival", status="active", layer=["layer_weight_sector"])
-    with pytest.raises(ab.RainierError, match=r"a and rival .* share layer_weight_sector"):
+    with pytest.raises(ab.InvalidFileError, match=r"rival.*layer_weight_sector"):
         load(empty, SPEC)
     assert load_experiment(empty, "draft").id == "draft"
 
 
 def test_two_files_may_not_share_an_id(empty):
     (empty.experiments / "copy.yaml").write_text(SPEC)
-    with pytest.raises(ab.RainierError, match="has the id 'a' too"):
+    with pytest.raises(ab.InvalidFileError, match=r"copy\.yaml"):
         load(empty, SPEC)
 
 
@@ -177,7 +194,7 @@ def test_a_champion_takes_dotted_and_nested_settings_and_no_unknown_one(empty):
         "pattern_weights": {"m_top": 0.5, "hs_top": 0.1}
     }
     path.write_text("version: 3\nswing_lookbak: 4")
-    with pytest.raises(ab.RainierError, match=r"champion\.yaml:2: .* 'swing_lookback'"):
+    with pytest.raises(ab.InvalidFileError, match=r"champion\.yaml:2: .* 'swing_lookback'"):
         load(empty, SPEC)
 
 

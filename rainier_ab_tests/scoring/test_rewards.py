@@ -38,24 +38,24 @@ def test_a_loss_over_a_negative_number_is_no_win():
 
 
 def test_a_reward_of_the_wrong_input_type_is_refused():
-    with pytest.raises(ab.RainierError, match="needs the input type 'basket'"):
+    with pytest.raises(ab.InvalidOptionError, match="basket"):
         find_reward("sharpe/turnover", {"equity", "trades"})
-    with pytest.raises(ab.RainierError, match="needs basket"):
+    with pytest.raises(ab.InvalidOptionError, match="basket"):
         reward("turnover", [0.1])
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("mine", "returns"), "unknown input_type"),
-        (("mine", "equity", "main"), "unknown role"),
-        (("mine", "equity", "primary", "up"), "unknown direction"),
-        (("a/b", "equity"), "must be letters"),
-        (("sharpe", "equity"), "already registered"),
+        (("mine", "returns"), "'returns'"),
+        (("mine", "equity", "main"), "'main'"),
+        (("mine", "equity", "primary", "up"), "'up'"),
+        (("a/b", "equity"), "'a/b'"),
+        (("sharpe", "equity"), "'sharpe'"),
     ],
 )
 def test_a_bad_registration_is_refused(arguments, message):
-    with pytest.raises(ab.RainierError, match=message):
+    with pytest.raises(ab.PluginError, match=message):
         ab.register(*arguments)(lambda equity: 1)
 
 

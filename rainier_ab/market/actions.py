@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rainier_ab.arrays import Dates, Flags
 from rainier_ab.market.bars import Bars
-from rainier_ab.market.columns import codes, dates
+from rainier_ab.market.columns import codes, dates, equals
 from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS, Action, current_rows
 from rainier_ab.store.log import Log
 from rainier_ab.store.tables import Store
@@ -70,7 +69,8 @@ def read_actions(
     """
     rows = current_rows(ACTIONS, store.read(ACTIONS, None, last, revision))
     if first:
-        rows = rows.filter((pc.field("date") >= first) | (pc.field("action") == Action.RENAME))
+        is_recent = dates(rows["date"]) >= np.datetime64(first)
+        rows = rows.filter(is_recent | equals(rows["action"], Action.RENAME))
     stated = _not_adjusted_for(rows, store, revision).sort_by("revision").to_pylist()
     confirmed = [
         vars(move) | {"action": Action.REAL, "value": move.ratio, "new_symbol": None}
@@ -163,17 +163,18 @@ def _rebase(row: Bars, is_halted: Flags, session: int, action: CorporateAction) 
 
 def _not_adjusted_for(rows: pa.Table, store: Store, revision: int) -> pa.Table:
     """Prices cannot show whether they hold a small action, so their source's word counts."""
-    value, action = pc.field("value"), pc.field("action")
-    is_small_split = (action == Action.SPLIT) & (value > 1 / VISIBLE) & (value < VISIBLE)
-    rows = rows.append_column("row", [np.arange(len(rows))])
-    unseen = rows.filter((action == Action.DIVIDEND) | is_small_split)
-    if not len(unseen):
+    value = np.asarray(rows["value"])
+    is_small_split = (
+        equals(rows["action"], Action.SPLIT) & (value > 1 / VISIBLE) & (value < VISIBLE)
+    )
+    is_small = equals(rows["action"], Action.DIVIDEND) | is_small_split
+    if not is_small.any():
         return rows
     spans = store.read(ADJUSTED_SPANS, None, None, revision, ADJUSTED_SPANS.schema.names)
-    return rows.filter(~pc.field("row").isin(unseen["row"].filter(_is_within(unseen, spans))))
+    return rows.filter(~(is_small & _is_within(rows, spans)))
 
 
-def _is_within(rows: pa.Table, spans: pa.Table) -> pa.Array:
+def _is_within(rows: pa.Table, spans: pa.Table) -> Flags:
     """Whether some span of each row's symbol has its date."""
     names = rows["symbol"].unique().to_pylist()
 
@@ -182,4 +183,4 @@ def _is_within(rows: pa.Table, spans: pa.Table) -> pa.Array:
 
     day = keys(rows, "date")
     begun = np.searchsorted(np.sort(keys(spans, "first")), day, side="right")
-    return pa.array(begun > np.searchsorted(np.sort(keys(spans, "last")), day))
+    return np.asarray(begun > np.searchsorted(np.sort(keys(spans, "last")), day))

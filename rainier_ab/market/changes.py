@@ -6,11 +6,10 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.digests import digest
-from rainier_ab.market.columns import dates
+from rainier_ab.market.columns import codes, dates
 from rainier_ab.market.flow import capture_times, read_backfills
 from rainier_ab.market.tables import (
     ACTIONS,
@@ -61,10 +60,10 @@ def changes_since(store: Store, revision: int) -> Changes | None:
     now = store.revision
     rows = store.read(SOURCES, revision=now)
     rows = rows.filter(rows["first"].is_valid())
-    is_new = pc.field("revision") > revision
+    is_new = np.asarray(rows["revision"]) > revision
     sources = SOURCES.records(rows.filter(is_new))
     declared = {each.source: each.revision for each in BACKFILLS.read(store, revision=now)}
-    is_declared = pc.field("source").isin(pa.array(declared, pa.string()))
+    is_declared = codes(rows["source"], list(declared)) >= 0
     sources += [
         {**source, "added": 0, "revised": source["added"] + source["revised"], "revision": at}
         for source in SOURCES.records(rows.filter(is_declared & ~is_new))

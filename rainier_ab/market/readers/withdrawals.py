@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.columns import dates, matches
+from rainier_ab.market.columns import dates, equals, matches
 from rainier_ab.market.readers.batch import Batch, list_some, row_schema
 from rainier_ab.market.staging import StagedStore
 from rainier_ab.market.tables import (
@@ -196,5 +196,7 @@ def _changed_since_withdrawn(staged: StagedStore) -> pa.Table:
         return changed
     days = pc.min_max(changed["date"]).as_py()
     rows = read_current(staged, ACTIONS, days["min"], days["max"], ["value"])
-    rows = rows.filter((pc.field("action") == Action.MISDATED) & pc.field("value").is_valid())
+    rows = rows.filter(
+        equals(rows["action"], Action.MISDATED) & np.asarray(rows["value"].is_valid())
+    )
     return rows.filter(matches(rows, changed, KEYS[PRICES.name]) >= 0) if len(rows) else rows

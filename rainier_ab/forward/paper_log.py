@@ -69,10 +69,12 @@ class PaperStrategy:
 
     @property
     def strategy(self) -> "Strategy":
+        """The settings that it has now."""
         return self.versions[-1].strategy
 
     @property
     def started(self) -> date:
+        """The close at which it started flat."""
         return self.versions[0].day
 
     @property

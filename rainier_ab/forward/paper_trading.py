@@ -13,8 +13,12 @@ from rainier_ab.errors import InvalidOptionError, RainierError, RefusedError
 from rainier_ab.experiments.plan import scoreable_days
 from rainier_ab.forward.change_log import revert_losers
 from rainier_ab.forward.decisions import DECISIONS
-from rainier_ab.forward.guardrails import enforce_guardrails
-from rainier_ab.forward.paper_account import AccountEvaluator, PaperAccount, SharedReplays
+from rainier_ab.forward.paper_account import (
+    AccountEvaluator,
+    PaperAccount,
+    SharedReplays,
+    enforce_guardrails,
+)
 from rainier_ab.forward.paper_log import (
     PAPER_STRATEGIES,
     PaperEntry,
@@ -42,7 +46,7 @@ class Trading:
     """The paper accounts on today's data, and what that changes in the logs."""
 
     accounts: list[PaperAccount] = field(default_factory=list)
-    redone_from: date | None = None  # The day of a move that they acted on, and that was not real.
+    redone: Window | None = None  # The traded days since a move that was not real.
     tripped: list[Halt] = field(default_factory=list)
     withdrawn: list[Halt] = field(default_factory=list)  # They had followed that move.
 
@@ -117,6 +121,8 @@ def simulate_accounts(workspace: Workspace, only_recorded: bool = False) -> Trad
     in_doubt = [halt for halt in halts if halt.limit and since and halt.day >= since]
     halts = [halt for halt in halts if halt not in in_doubt]
 
+    traded_until = max(paper.last_day for paper in papers)
+    redone = Window(min(since, traded_until), traded_until) if since else None
     accounts, shared = [], SharedReplays()
     for paper in track(papers, "Trading on paper"):
         until, traded = paper.last_day if only_recorded else last, paper.last_day
@@ -126,7 +132,7 @@ def simulate_accounts(workspace: Workspace, only_recorded: bool = False) -> Trad
         accounts.append(PaperAccount(paper, strategy, halts))
     due = enforce_guardrails(accounts, [paper for paper in everyone if paper.is_stopped], in_doubt)
     tripped = [halt for halt in due if halt not in in_doubt]
-    return Trading(accounts, since, tripped, [halt for halt in in_doubt if halt not in due])
+    return Trading(accounts, redone, tripped, [halt for halt in in_doubt if halt not in due])
 
 
 def require_runnable(workspace: Workspace, file: StrategyFile, cost_bps: float) -> date:
@@ -147,18 +153,14 @@ def require_runnable(workspace: Workspace, file: StrategyFile, cost_bps: float) 
 
 def _trade(workspace: Workspace) -> list[PaperAccount]:
     trading = simulate_accounts(workspace)
-    since = trading.redone_from
-    decisions = [
-        replace(decision, redone=since is not None and since <= decision.date)
-        for account in trading.accounts
-        for decision in account.new_decisions()
-    ]
+    redone = trading.redone or ()
+    decisions = [it for account in trading.accounts for it in account.new_decisions(redone)]
     with workspace.store.transaction() as transaction:
         withdrawals = [replace(halt, action="withdraw") for halt in trading.withdrawn]
         append_halts(transaction, withdrawals + trading.tripped)
         DECISIONS.append(transaction, decisions)
-    if since:
-        announce(f"A move on {since} was not real, so paper trading is redone from that day.")
+    if trading.redone:
+        announce(f"A move was not real, so paper trading is redone from {trading.redone.first}.")
     for halt in trading.withdrawn:
         announce(f"Withdrawn: the halt of {halt}")
     for halt in trading.tripped:

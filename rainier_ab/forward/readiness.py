@@ -83,6 +83,7 @@ class PaperStatuses(Results[PaperStatus]):
 
     @property
     def warnings(self) -> list[str]:
+        """The warnings of each, under its name."""
         return [f"{status.name}: {warning}" for status in self for warning in status.warnings]
 
 
@@ -90,7 +91,7 @@ def paper_status(workspace: Workspace) -> PaperStatuses:
     """Describe each paper strategy up to its last recorded day. Nothing is written."""
     trading = simulate_accounts(workspace, only_recorded=True)
     notes = [SYNTHETIC] * workspace.settings.synthetic
-    if trading.redone_from or trading.tripped:
+    if trading.redone or trading.tripped:
         notes.append(
             "Prices of days that it has traded were revised. These figures use the new prices, and "
             "`rainier-ab paper trade` records what follows from them."

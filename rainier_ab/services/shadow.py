@@ -37,6 +37,7 @@ class ShadowRows(list[ShadowRow]):
     """A list of rows that can also be called, as every result's `rows` can."""
 
     def __call__(self) -> Self:
+        """The list itself."""
         return self
 
 

@@ -39,6 +39,7 @@ class Halt(HaltEntry):
 
     @property
     def is_in_force(self) -> bool:
+        """Whether it has not been lifted."""
         return self.lifted is None
 
     def __str__(self) -> str:

@@ -5,6 +5,7 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.forward import halting
+from rainier_ab.forward.decisions import DECISIONS
 from rainier_ab_tests.forward.paper.days import HOLDER
 
 STOPPED_HOLDER = HOLDER | {"risk": {"stop_loss_pct": 10}}
@@ -45,6 +46,7 @@ def test_settling_it_undoes_the_sale_the_equity_and_the_halts(crashed, settle):
         assert status.equity == pytest.approx(101_000)
     recorded = ab.show(workspace, "paper").groupby("date").equity.last()
     assert recorded.tolist() == pytest.approx([100_000] * 5 + [101_000])
+    assert [it.date for it in DECISIONS.read(workspace.store, redone=True)] == crashed.dates[3:6]
 
 
 def test_a_crash_that_was_real_stays(crashed):

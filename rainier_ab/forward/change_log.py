@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from rainier_ab.candidates.overrides import differences
 from rainier_ab.candidates.rules.logic import SIZE
 from rainier_ab.candidates.rules.settings import Strategy
+from rainier_ab.candidates.search_space import describe
 from rainier_ab.documents import StrictModel
 from rainier_ab.errors import NotFoundError, RefusedError, unknown
 from rainier_ab.forward import clock
@@ -23,7 +24,6 @@ from rainier_ab.forward.paper_log import (
 )
 from rainier_ab.llm.questions import Fault, hide_docstring
 from rainier_ab.results import Result
-from rainier_ab.search.research.proposals import describe
 from rainier_ab.store.log import Log, Stamped
 from rainier_ab.store.tables import Store
 

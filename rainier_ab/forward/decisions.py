@@ -1,10 +1,9 @@
 """The one log of forward decisions: what each shadow and paper account wanted at the next open."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,21 +49,30 @@ def final_decisions(
     revision: int | None = None,
 ) -> dict[str, DailyDecisions]:
     """The decisions that count in an experiment's shadow, by candidate key and day."""
-    return _last_of_each_day(
-        DECISIONS.read(store, first, last, revision, experiment_id=experiment_id)
-    )
+    rows = store.read(DECISIONS, first, last, revision)
+    return _last_of_each_day(rows.filter(pc.equal(rows["experiment_id"], experiment_id)))
 
 
 def paper_decisions(store: Store, first: date) -> dict[str, DailyDecisions]:
     """The decisions that count in the paper accounts from `first` on, by name and day."""
-    return _last_of_each_day(DECISIONS.read(store, first, kind="paper"))
+    rows = store.read(DECISIONS, first)
+    return _last_of_each_day(rows.filter(pc.equal(rows["kind"], "paper")))
 
 
-def _last_of_each_day(decisions: Iterable[Decision]) -> dict[str, DailyDecisions]:
+def _last_of_each_day(rows: pa.Table) -> dict[str, DailyDecisions]:
     found: dict[str, DailyDecisions] = defaultdict(dict)
-    for decision in decisions:
+    for decision in map(Decision, *(_values(rows[name]) for name in DECISIONS.schema.names)):
         found[decision.candidate_key][decision.date] = decision
     return found
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    """As `to_pylist`, but each distinct value is converted once: a grid repeats most of them."""
+    if pa.types.is_list(column.type):
+        return list(column.to_pylist())
+    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    values = encoded.dictionary.to_pylist()
+    return [values[at] for at in encoded.indices.to_numpy().tolist()]
 
 
 def paper_scope(

@@ -10,6 +10,7 @@ from rainier_ab.candidates.overrides import differences
 from rainier_ab.candidates.protocol import CHAMPION_ID, Candidate
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.type import Rules, as_candidate
+from rainier_ab.candidates.search_space import Proposal, describe, override_between
 from rainier_ab.errors import InvalidOptionError
 from rainier_ab.experiments.champion import Champion, ChampionHeader
 from rainier_ab.forward.approvals import apply_policy, read_policy
@@ -32,11 +33,9 @@ from rainier_ab.llm.questions import Fault, Question
 from rainier_ab.llm.settings import Limits, Model
 from rainier_ab.scoring.scorecard import Scorecard
 from rainier_ab.search.research.archive import earlier_settings
-from rainier_ab.search.research.context import SearchContext, pin_setting
+from rainier_ab.search.research.context import SearchContext, pin_data
 from rainier_ab.search.research.figures import Figures, card_figures, log_faults, verified
-from rainier_ab.search.research.kinds.rules import RulesKind
 from rainier_ab.search.research.limits import Variant, admit
-from rainier_ab.search.research.proposals import Proposal, describe, override_between
 from rainier_ab.search.research.proposers import Examine, faults_of, open_to_change
 from rainier_ab.workspace import Workspace
 
@@ -125,13 +124,13 @@ def propose_change(
     current = as_candidate(paper.strategy, CHAMPION_ID)
     champion = Champion(name, ChampionHeader(type=Rules.name), current)
     context = SearchContext(
-        workspace, "paper-change", champion, pin_setting(workspace, current, paper.cost_bps)
+        workspace, "paper-change", champion, pin_data(workspace, current, paper.cost_bps)
     )
-    kind, references = RulesKind(context), [current, _last_set_by_a_person(workspace, paper)]
+    space, references = context.space, [current, _last_set_by_a_person(workspace, paper)]
     usual = context.reveal(replace(current, id="before"))
 
     def examine(proposal: Proposal) -> Variant | list[Fault]:
-        if isinstance(found := admit(kind, current, proposal, references), Variant):
+        if isinstance(found := admit(space, current, proposal, references), Variant):
             if found.candidate.hash == current.hash:
                 return [Fault("repeat", "That changes nothing.")]
             after = Strategy.model_validate(found.candidate.settings)
@@ -140,7 +139,7 @@ def propose_change(
         return found
 
     mandate = policy.mandate(name)
-    case: dict[str, Any] = {"trigger": trigger, "settings": open_to_change(kind, current)}
+    case: dict[str, Any] = {"trigger": trigger, "settings": open_to_change(space, current)}
     # Without these, a second asking would be the same question, and get its stored answer.
     past = [it for it in read_changes(store) if it.strategy == name]
     case |= {"proposal": len(past) + 1, "earlier": [describe(it.diff) for it in past[-5:]]}

@@ -87,10 +87,6 @@ class PaperStrategy:
         """Former settings, and the close at which each was replaced."""
         return [(new.day, old.strategy) for old, new in pairwise(self.versions)]
 
-    def version_on(self, day: date) -> Version:
-        """The version that decided at the close of `day`, which is not before its start."""
-        return next(version for version in reversed(self.versions) if version.day <= day)
-
     def halts_among(self, halts: Iterable["Halt"]) -> Iterator["Halt"]:
         """Those that apply to it. A halt on its settings under another name outlasts a change."""
         ends = [*(version.day for version in self.versions[1:]), date.max]

@@ -33,8 +33,7 @@ from rainier_ab.forward.settlement import FalseMoves
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.progress import announce, track
 from rainier_ab.scoring.windows import Span, Terms
-from rainier_ab.search.strategy_file import StrategyFile
-from rainier_ab.search.study import require_prices
+from rainier_ab.search.strategy_file import StrategyFile, require_prices
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 

@@ -1,8 +1,10 @@
 """Where each paper strategy stands: its result, its next orders, and whether it may go live."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -169,10 +171,13 @@ def _counted_days(account: PaperAccount) -> tuple[Flags, Condition]:
     # Each day's return follows from the orders of the close before it.
     sessions = account.run.span.first + np.arange(len(account.run.returns))
     is_other, is_late, is_halted = np.zeros((3, len(sessions)), bool)
-    for at, day in enumerate(corpus.sessions[sessions].tolist()):
-        version = paper.version_on(day)
-        is_other[at] = version.hash != paper.versions[-1].hash
-        is_late[at] = version.recorded_at >= clock.deadline(corpus.calendar, "paper", day)
+    days = corpus.sessions[sessions].tolist()
+    deadline = partial(clock.deadline, corpus.calendar, "paper")
+    for version in paper.versions:
+        holds = sessions >= corpus.session(version.day)
+        is_other[holds] = version.hash != paper.versions[-1].hash
+        missed = bisect_right(days, version.recorded_at, key=deadline)
+        is_late[holds] = np.flatnonzero(holds) < missed
     for halt in _on_whole(account.halts):
         last = corpus.session(halt.lifted) if halt.lifted else corpus.last
         is_halted |= (sessions >= corpus.session(halt.paper_day)) & (sessions <= last)
@@ -183,8 +188,8 @@ def _counted_days(account: PaperAccount) -> tuple[Flags, Condition]:
         "that had closed before it was started or changed": is_late,
         "under a halt": is_halted,
     }.items():
-        if days := np.count_nonzero(counts & is_left_out):
-            left_out.append(f"{days} {cause}")
+        if number := np.count_nonzero(counts & is_left_out):
+            left_out.append(f"{number} {cause}")
         counts &= ~is_left_out
     counted = int(counts.sum())
     is_enough = counted >= MIN_PAPER_DAYS

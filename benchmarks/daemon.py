@@ -12,7 +12,7 @@ from benchmarks.measuring import print_table
 from benchmarks.shadow import LAST_STORED, drop
 from rainier_ab.daily.intake import take_files
 from rainier_ab.experiments.registry import find_rows
-from rainier_ab.forward.decisions import SHADOW
+from rainier_ab.forward.decisions import latest_shadow_day
 from rainier_ab_tests.defs.servers import free_port, instance_of, running, stop
 
 SPEC = """
@@ -58,7 +58,7 @@ def one_start(workspace, name, day, cache):
         wait_until_idle(instance)
         drop(workspace, day, day)
         started, rows = time.perf_counter(), dg.AssetKey("registry_row")
-        spent.append(seconds_until(lambda: store.extent(SHADOW).last == day, started))
+        spent.append(seconds_until(lambda: latest_shadow_day(store) == day, started))
         keys = [f"{key}|{day}" for key in instance.get_dynamic_partitions("rainier_candidates")]
         latest = dg.AssetRecordsFilter(rows, keys)
         spent.append(seconds_until(lambda: instance.fetch_materializations(latest, 1)[0], started))

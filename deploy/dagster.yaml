@@ -12,9 +12,14 @@ run_queue: {dequeue_interval_seconds: 1}
 concurrency:
   # Set this to the sum of the workers' --runs, and the limit below to one less, so that one
   # place is always left for the shadow, which has a deadline.
-  runs: {max_concurrent_runs: 4}
+  runs:
+    max_concurrent_runs: 4
+    # Ingest and the shadow take turns, so that no basket is decided on half of the prices.
+    tag_concurrency_limits: [{key: rainier/shadow, limit: 1}]
   pools: {granularity: run, default_limit: 3}
 run_monitoring: {enabled: true, start_timeout_seconds: 900}
+# A sensor's run asks for one retry. Later ones, after a wait, are the scrape sensor's.
+run_retries: {enabled: true}
 retention:
   sensor:
     purge_after_days: {skipped: 1, failure: 30, success: -1}

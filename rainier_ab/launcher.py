@@ -14,13 +14,13 @@ from threading import Event
 import requests
 from filelock import FileLock, Timeout
 
-from rainier_ab.errors import RainierError
+from rainier_ab.errors import InvalidOptionError, RainierError, RefusedError
 from rainier_ab.extras import require_extra
 from rainier_ab.market.tables import BOOKS, PRICES
 from rainier_ab.progress import announce
 from rainier_ab.report.serving import LOOPBACK, URL_VARIABLE, serving_reports
 from rainier_ab.store.journal import write_atomically
-from rainier_ab.workspace import ENVIRONMENT_VARIABLE, Workspace
+from rainier_ab.workspace import ENVIRONMENT_VARIABLE, Workspace, open_workspace
 
 EMBEDDED_INSTANCE = Path(__file__).parent / "defs" / "dagster.yaml"
 BROKER_VARIABLE = "RAINIER_AB_REDIS_URL"
@@ -28,17 +28,18 @@ SECONDS_TO_STOP = 15
 
 
 def serve_ui(workspace: Workspace, port: int, instance: Path | None) -> int:
-    """Until it is interrupted. Reports are served on the next port."""
+    """Serve Dagster on `port` and reports on the next, until interrupted. Gives an exit status."""
     lock = FileLock(workspace.store.folder / ".ui.lock", timeout=0)
     try:
         lock.acquire()
     except Timeout:
-        raise RainierError(f"`rainier-ab ui` is already running on {workspace.root}.") from None
+        raise RefusedError(f"`rainier-ab ui` is already running on {workspace.root}.") from None
     for each in (port, port + 1):
         try:
             socket.create_server((LOOPBACK, each)).close()
         except OSError as error:
-            raise RainierError(f"port {each}: {error.strerror}. Choose another --port.") from None
+            fault = f"port {each}: {error.strerror}. Choose another --port."
+            raise InvalidOptionError(fault) from None
     workspace.inbox.mkdir(parents=True, exist_ok=True)
     url, loaded = f"http://{LOOPBACK}:{port}", _first_days(workspace)
     environment = _environment(workspace, instance or EMBEDDED_INSTANCE, port)
@@ -60,7 +61,7 @@ def serve_ui(workspace: Workspace, port: int, instance: Path | None) -> int:
                 announce(_directions(workspace, url, environment[URL_VARIABLE]))
             # The day partitions start with the data, so earlier data needs them loaded again.
             stored = _first_days(workspace)
-            if stored != loaded and _answers(url, "mutation { reloadWorkspace { __typename } }"):
+            if stored != loaded and _reload(workspace, url):
                 loaded = stored
     return 0 if stop.is_set() else dagster.returncode
 
@@ -99,6 +100,15 @@ def _first_days(workspace: Workspace) -> list[date]:
     return [days.first for days in map(workspace.store.extent, (PRICES, BOOKS)) if days]
 
 
+def _reload(workspace: Workspace, url: str) -> bool:
+    """Not while rainier.yaml is broken, since a location that fails to load has no sensors."""
+    try:
+        open_workspace(workspace.root)
+    except RainierError:
+        return False
+    return _answers(url, "mutation { reloadWorkspace { __typename } }")
+
+
 def _answers(url: str, query: str) -> bool:
     with suppress(requests.RequestException), requests.Session() as session:
         session.trust_env = False
@@ -110,7 +120,7 @@ def become_worker(workspace: Workspace, port: int, instance: Path, runs: int) ->
     """Replace this process with a Celery worker that takes `runs` runs at a time."""
     require_extra("dagster_celery", "workers")
     if not os.environ.get(BROKER_VARIABLE):
-        raise RainierError(f"Set {BROKER_VARIABLE}, such as redis://127.0.0.1:6379/0.")
+        raise InvalidOptionError(f"Set {BROKER_VARIABLE}, such as redis://127.0.0.1:6379/0.")
     environment = _environment(workspace, instance, port)
     command = [sys.executable, "-m", "celery", "--app", "rainier_ab.defs.worker", "worker"]
     command += ["--concurrency", str(runs), "--hostname", f"rainier-{os.getpid()}@%h"]
@@ -123,8 +133,6 @@ def _environment(workspace: Workspace, instance: Path, port: int) -> dict[str, s
     write_atomically(home / "dagster.yaml", instance.read_bytes())
     defaults = {
         "DAGSTER_EVENT_BATCH_SIZE": "1000",
-        # A tick may have a first, large ingest to do.
-        "DAGSTER_SENSOR_GRPC_TIMEOUT_SECONDS": "900",
         "TQDM_DISABLE": "1",  # The bars of several runs would share one terminal.
         "PYTHONWARNINGS": "ignore:Function `dev_command` is superseded",
     }

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from datetime import date
 
-from rainier_ab.daily.outcome_table import LONGEST_HOLD
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rainier_ab.daily.outcome_table import LONGEST_HOLD, OUTCOMES
 from rainier_ab.daily.outcomes import outcome_days
 from rainier_ab.digests import digest
 from rainier_ab.experiments.holdout import HiddenDays
@@ -11,15 +14,19 @@ from rainier_ab.experiments.plan import Plan
 from rainier_ab.experiments.scoring_version import evaluator_sha
 from rainier_ab.forward.decisions import final_decisions
 from rainier_ab.market.changes import Changes
+from rainier_ab.market.tables import ACTIONS, PRICES
+from rainier_ab.store.tables import Table
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
-# Past this many outcomes, an experiment is a large grid, and gets them for one day only.
+# An experiment that is due more outcomes than this (days x candidates) gets one day's only.
 MOST_OUTCOMES = 20_000
 
 
 @dataclass(frozen=True)
 class Due:
+    """The days whose outcomes, and the days whose scorecards, are to be computed."""
+
     outcomes: Window | None
     scorecards: list[date]
 
@@ -60,8 +67,36 @@ def due_after(workspace: Workspace, plan: Plan, is_watch: bool, changes: Changes
     shadow = _shadow_days(workspace, plan, changes.days.first)
     if _is_large(workspace, plan, days):
         days, shadow = Window(days.last, days.last), shadow[-1:]
+    elif changes.prices:
+        days = Window(min([days.first, *_halted_picks(workspace, plan, changes.prices)]), days.last)
     is_train_changed = changes.days.first <= trained and not is_watch
     return Due(days, [trained] * is_train_changed + shadow)
+
+
+def _halted_picks(workspace: Workspace, plan: Plan, changed: Window) -> list[date]:
+    """The days of stored picks whose holds a halt kept open until the changed prices."""
+    store, calendar = workspace.store, workspace.calendar
+    eve = calendar.shift(changed.first, -1)
+    is_traded = pc.field("volume").is_null(nan_is_null=True) | (pc.field("volume") > 0)
+
+    def symbols(table: Table) -> set[str]:
+        rows = store.read(table, changed.first, changed.last, columns=["symbol"])
+        return set(rows["symbol"].unique().to_pylist())
+
+    traded = store.read(PRICES, eve, eve, columns=["symbol", "volume"]).filter(is_traded)
+    if not (resumed := symbols(PRICES).union(symbols(ACTIONS)) - {*traded["symbol"].to_pylist()}):
+        return []
+    bars = store.read(PRICES, last=eve, columns=["symbol", "date", "volume"], symbols=[*resumed])
+    last_trades = bars.filter(is_traded).group_by("symbol").aggregate([("date", "max")])
+    rows = store.read(OUTCOMES, last=eve, columns=["date", "experiment_id", "symbols"])
+    rows = rows.filter(pc.field("experiment_id") == plan.experiment.id)
+    days = rows["date"].take(pc.list_parent_indices(rows["symbols"]))
+    picks = pa.table({"symbol": pc.list_flatten(rows["symbols"]), "date": days})
+    return [
+        pick["date"]
+        for pick in picks.join(last_trades, "symbol", join_type="inner").to_pylist()
+        if calendar.shift(pick["date_max"], -LONGEST_HOLD) < pick["date"] < pick["date_max"]
+    ]
 
 
 def _shadow_days(workspace: Workspace, plan: Plan, since: date) -> list[date]:

@@ -1,4 +1,4 @@
-"""Which experiments run unattended, and which experiment a candidate's key belongs to."""
+"""Which experiments run unattended, and the plan behind each candidate's key."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ from rainier_ab.workspace import Workspace
 
 @dataclass(frozen=True)
 class Roster:
+    """The experiments that run unattended, and why any other active one does not."""
+
     plans: list[Plan] = field(default_factory=list)
     watches: set[str] = field(default_factory=set)  # The ids of plans that are only shadowed.
     # By file: why it cannot run at all, and why it runs only when the user asks.
@@ -50,10 +52,6 @@ def followed_ids(workspace: Workspace) -> set[str]:
     headers = (header for _, header in readable_specs(workspace).values())
     active = {header.id for header in headers if header.status == "active"}
     return active | {watch.id for watch in regression_watches(workspace)}
-
-
-def experiment_id_of(key: str) -> str:
-    return key.partition(".")[0]
 
 
 def plans_of_keys(

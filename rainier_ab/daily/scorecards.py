@@ -1,23 +1,22 @@
 """Scorecards as of a day: of train up to it, or of the shadow. None opens a holdout."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import cache
 
-import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
 from rainier_ab.candidates.protocol import Candidate
-from rainier_ab.daily.score_entries import ScoreEntry, recorded_entries
 from rainier_ab.digests import digest
-from rainier_ab.errors import (
-    SealedDaysError,
-)
+from rainier_ab.errors import SealedDaysError
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.plan import MIN_SELECTING_SESSIONS, Period, Plan, scoreable_days
-from rainier_ab.experiments.registry import find_rows
+from rainier_ab.experiments.registry import REGISTRY, Row, find_rows
 from rainier_ab.experiments.run import Scored, record
+from rainier_ab.experiments.run_card import RunCard, read_card
+from rainier_ab.experiments.verdict import Verdict
 from rainier_ab.forward.deciding import latest_day
 from rainier_ab.forward.shadow import (
     Cohort,
@@ -27,37 +26,105 @@ from rainier_ab.forward.shadow import (
     shadow_verdicts,
 )
 from rainier_ab.scoring.scorecard import Scorecard
-from rainier_ab.store.tables import Store, Table
+from rainier_ab.store.log import Log
+from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
-SCORECARDS = Table(
-    "scorecards",
-    pa.schema({"date": pa.date32(), "conditions": pa.string(), "scorecard": pa.string()}),
-    day_column="date",
-    part_rows=5_000,
-)
-_SCORECARD = TypeAdapter(Scorecard)
 # A plot replays its candidate once more, which a large grid can do without.
 MOST_PLOTTED = 100
+_VERDICTS = TypeAdapter(list[Verdict])
+
+
+@dataclass(frozen=True)
+class ScoreEntry:
+    """A candidate's scorecard, with all that a reader wants beside it."""
+
+    card: Scorecard
+    champion: Scorecard  # On the same days and data.
+    primary: str  # The name of the reward to win on.
+    data_revision: int
+    warnings: Sequence[str]
+    row: Row | None = None  # In the registry, once it is recorded.
+    verdict: Verdict | None = None
+    curves: tuple[list[float], list[float]] | None = None  # The champion's equity, and its own.
+
+    @property
+    def day(self) -> date:
+        return Window.parse(self.card.window).last
+
+    @property
+    def difference(self) -> float | None:
+        """Its primary reward less the champion's."""
+        own, champions = self.card.rewards[self.primary], self.champion.rewards[self.primary]
+        return None if own is None or champions is None else own - champions
+
+    @property
+    def why_untested(self) -> str | None:
+        """What its verdict waits for, if anything."""
+        verdict = self.verdict
+        return verdict.with_steps if verdict and (verdict.to_do or not verdict.test) else None
+
+
 Scores = dict[str, ScoreEntry] | str  # By candidate key, or else why the day has none.
 
 
-def partial_scorecards(store: Store, evaluator: Evaluator) -> dict[str, Scorecard]:
+def rows_since(store: Store, after: int, until: int) -> list[Row]:
+    """The registry's rows that revisions after `after` added, up to `until`."""
+    if after >= until:
+        return []
+    table = store.read(REGISTRY, revision=until)
+    return REGISTRY.records(table.filter(pc.field("revision") > after))
+
+
+def recorded_entries(workspace: Workspace, rows: Iterable[Row]) -> list[ScoreEntry]:
+    """For the registry's score rows among `rows`, from their run cards. Nothing is computed."""
+
+    @cache
+    def run(run_id: str) -> tuple[RunCard, dict[str, Scorecard], dict[str, Verdict]]:
+        card = read_card(workspace, run_id)
+        verdicts = _VERDICTS.validate_python((card.judgement or {}).get("verdicts", []))
+        scorecards = {each.candidate_key: each for each in card.scorecards}
+        return card, scorecards, {each.candidate_id: each for each in verdicts}
+
+    def entry(row: Row) -> ScoreEntry:
+        card, scorecards, verdicts = run(row["run_id"])
+        return ScoreEntry(
+            card=scorecards[row["candidate_key"]],
+            champion=card.scorecards[0],
+            primary=row["primary"],
+            data_revision=card.data_revision,
+            warnings=card.warnings,
+            row=row,
+            verdict=verdicts.get(row["candidate_id"]),
+        )
+
+    return [entry(row) for row in rows if row["kind"] == "score"]
+
+
+@dataclass(frozen=True)
+class PartialScorecard:
+    """A scorecard that one run computed, kept for the run that records its whole experiment."""
+
+    date: date
+    conditions: str  # A hash of all that it rests on but the candidate.
+    scorecard: Scorecard
+
+
+SCORECARDS = Log("scorecards", PartialScorecard, day_column="date", part_rows=5_000)
+
+
+def _partial_scorecards(store: Store, evaluator: Evaluator) -> dict[str, Scorecard]:
     """By candidate key, the scorecards that this evaluator would compute again."""
     day = evaluator.period.window.last
-    rows = store.read(SCORECARDS, day, day)
-    texts = rows["scorecard"].filter(pc.equal(rows["conditions"], _conditions(evaluator)))
-    return {card.candidate_key: card for card in map(_SCORECARD.validate_json, texts.to_pylist())}
+    kept = SCORECARDS.read(store, day, day, conditions=_conditions(evaluator))
+    return {each.scorecard.candidate_key: each.scorecard for each in kept}
 
 
-def store_partial_scorecards(
-    store: Store, evaluator: Evaluator, cards: Sequence[Scorecard]
-) -> None:
-    shared = {"date": evaluator.period.window.last, "conditions": _conditions(evaluator)}
-    rows = [shared | {"scorecard": _SCORECARD.dump_json(card).decode()} for card in cards]
+def _keep_scorecards(store: Store, evaluator: Evaluator, cards: Sequence[Scorecard]) -> None:
+    day, conditions = evaluator.period.window.last, _conditions(evaluator)
     with store.transaction() as transaction:
-        transaction.append(SCORECARDS, pa.Table.from_pylist(rows, SCORECARDS.schema))
+        SCORECARDS.append(transaction, [PartialScorecard(day, conditions, it) for it in cards])
 
 
 def _conditions(evaluator: Evaluator) -> str:
@@ -68,7 +135,10 @@ def _conditions(evaluator: Evaluator) -> str:
 
 
 class Scorer:
-    """With `records`, the whole experiment is scored and appended to the registry, as in a run."""
+    """Scores some candidates of an experiment as of any day.
+
+    With `records`, the whole experiment is scored and appended to the registry, as in a run.
+    """
 
     def __init__(
         self, workspace: Workspace, plan: Plan, candidates: Sequence[Candidate], records: bool
@@ -80,6 +150,7 @@ class Scorer:
         self._latest = latest_day(workspace, plan.experiment.scope)
 
     def as_of(self, day: date) -> Scores:
+        """On data up to and including `day`: of train, a judged holdout, or the shadow."""
         if day > self._latest:
             return "No data is stored for this day yet."
         if day <= self._plan.train.window.last:
@@ -98,11 +169,11 @@ class Scorer:
         embargo = max(0, train.embargo - cut)
         idle = max(embargo, self._experiment.spec.horizon)
         if day < window.first or len(calendar.sessions(window)) - idle < MIN_SELECTING_SESSIONS:
-            return f"Too early: train starts on {window.first}, and holds must end within it."
+            return f"Too few days to score: train starts on {window.first}, and holds end in it."
         period = Period("train", window, embargo)
         evaluator = Evaluator.open(self._workspace, self._plan, period)
         challengers = self._chosen(self._experiment.challengers)
-        key, cards = self._experiment.key, partial_scorecards(self._workspace.store, evaluator)
+        key, cards = self._experiment.key, _partial_scorecards(self._workspace.store, evaluator)
         fresh = evaluator.score([each for each in challengers if key(each) not in cards])
         new = [card for card in fresh[1:] if card.candidate_key not in cards]
         cards |= {card.candidate_key: card for card in new}
@@ -111,7 +182,7 @@ class Scorer:
         if self._records:
             record(self._workspace, self._plan, scored)
         else:
-            store_partial_scorecards(self._workspace.store, evaluator, new)
+            _keep_scorecards(self._workspace.store, evaluator, new)
         return self._entries(scored)
 
     def _judged(self, day: date) -> Scores:
@@ -119,10 +190,10 @@ class Scorer:
         rows = find_rows(self._workspace.store, experiment_id=self._experiment.id, stage="holdout")
         entries = recorded_entries(self._workspace, rows)
         found = {entry.card.candidate_key: entry for entry in entries if entry.day == day}
-        return found or "After train, only `rainier-ab judge` scores the holdout, on its last day."
+        return found or "In the holdout. Its last day shows what `rainier-ab judge` recorded."
 
     def shadow_as_of(self, day: date) -> Scores:
-        """Up to the last day with prices, where the book has come before them."""
+        """The shadow up to `day`, or up to the last day with prices if that is earlier."""
         entries: dict[str, ScoreEntry] = {}
         reason = "The paper shadow has no priced day after train and the holdout yet."
         for cohort in cohorts(self._workspace, self._plan, min(day, self._last_priced)):
@@ -148,14 +219,14 @@ class Scorer:
         return [each for each in challengers if self._records or key(each) in self._wanted]
 
     def _entries(self, scored: Scored) -> dict[str, ScoreEntry]:
-        evaluator = scored.evaluator
+        evaluator, first = scored.evaluator, scored.scorecards[0]
+        primary, revision = self._experiment.objective.primary.name, evaluator.corpus.revision
         entries = {
-            card.candidate_key: ScoreEntry(card, evaluator.corpus.revision, scored.warnings)
+            card.candidate_key: ScoreEntry(card, first, primary, revision, scored.warnings)
             for card in scored.scorecards
             if card.candidate_key in self._wanted
         }
         if self._records:
-            first = scored.scorecards[0]
             same = {name: getattr(first, name) for name in ("stage", "window", "corpus_hash")}
             rows = find_rows(self._workspace.store, experiment_id=self._experiment.id, **same)
             for entry in recorded_entries(self._workspace, rows):
@@ -164,10 +235,9 @@ class Scorer:
                     entries[entry.card.candidate_key] = entry
         if len(self._experiment.challengers) > MOST_PLOTTED:
             return entries
-        champion = evaluator.champion.equity.curve
+        champion = evaluator.champion.equity.curve.tolist()
+        curves = {key: evaluator.outcomes(self._wanted[key]).equity.curve for key in entries}
         return {
-            key: replace(
-                entry, curves=(champion, evaluator.outcomes(self._wanted[key]).equity.curve)
-            )
+            key: replace(entry, curves=(champion, curves[key].tolist()))
             for key, entry in entries.items()
         }

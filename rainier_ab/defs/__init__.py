@@ -7,6 +7,7 @@ import dagster as dg
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    """The definitions that Dagster loads."""
     # Every run starts a process, and scanning the libraries as they load is a fifth of that.
     gc.set_threshold(50_000)
     # Imported here, so that the web server can load the event log without the scoring code.

@@ -14,11 +14,13 @@ from dagster._core.events import (
     StepMaterializationData,
 )
 from dagster._core.instance.utils import RUNLESS_JOB_NAME, RUNLESS_RUN_ID
-from dagster._core.storage.event_log.schema import SqlEventLogStorageTable
+from dagster._core.storage.event_log.schema import DynamicPartitionsTable, SqlEventLogStorageTable
+from dagster._core.storage.event_log.sql_event_log import SqlEventLogStorage
 from dagster._core.storage.event_log.sqlite.sqlite_event_log import SqliteEventLogStorage
+from dagster._core.storage.tags import GRPC_INFO_TAG
 from dagster._serdes import ConfigurableClassData
 
-VERSION_TAG = DATA_VERSION_TAG
+VERSION_TAG, SERVER_TAG = DATA_VERSION_TAG, GRPC_INFO_TAG
 RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 # SQLite takes only so many values in one query.
 KEYS_A_QUERY = 10_000
@@ -30,11 +32,13 @@ class BatchingEventLog(SqliteEventLogStorage):
 
     @classmethod
     def from_config_value(cls, inst_data: ConfigurableClassData | None, config_value: Any) -> Self:
+        """Build it from its entry in dagster.yaml."""
         # Dagster hands over batches only where this is set, and dagster.yaml cannot set it.
         os.environ.setdefault("DAGSTER_EVENT_BATCH_SIZE", "1000")
         return cls(inst_data=inst_data, **config_value)
 
     def store_event_batch(self, events: Sequence[dg.EventLogEntry]) -> None:
+        """Store the events of one run."""
         if any(event.dagster_event_type not in ASSET_EVENTS for event in events):
             super().store_event_batch(events)
             return
@@ -65,6 +69,7 @@ def log_in_step(
 def log_without_run(
     instance: dg.DagsterInstance, materializations: Sequence[dg.AssetMaterialization]
 ) -> None:
+    """Report many materializations from a sensor, in batches."""
     for materialization, batch in _batched(materializations):
         event = dg.DagsterEvent(
             dg.DagsterEventType.ASSET_MATERIALIZATION.value,
@@ -88,6 +93,19 @@ def data_versions(
             partitions[at : at + KEYS_A_QUERY],
         ).items()
     }
+
+
+def delete_partitions(instance: dg.DagsterInstance, name: str, keys: Sequence[str]) -> None:
+    """Delete many dynamic partitions. The public way takes a transaction for each."""
+    storage, table = instance.event_log_storage, DynamicPartitionsTable
+    if not isinstance(storage, SqlEventLogStorage):
+        for key in keys:
+            instance.delete_dynamic_partition(name, key)
+        return
+    for at in range(0, len(keys), KEYS_A_QUERY):
+        is_among = table.c.partition.in_(keys[at : at + KEYS_A_QUERY])
+        with storage.index_connection() as connection:
+            connection.execute(table.delete().where(table.c.partitions_def_name == name, is_among))
 
 
 def _batched(

@@ -1,4 +1,4 @@
-"""Checks on the data, the specs and the shadow. A failed check warns, and stops nothing."""
+"""Checks on the data, the settings, the specs and the shadow. A failed check stops nothing."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -6,19 +6,15 @@ from inspect import getdoc
 
 import dagster as dg
 
-from rainier_ab.daily.intake import take_database, take_files
-from rainier_ab.daily.price_fill import NO_FETCHING, fill_prices
 from rainier_ab.daily.roster import read_roster
-from rainier_ab.defs.experiments import SPECS
-from rainier_ab.defs.market import SCRAPES
-from rainier_ab.defs.publishing import table_of
-from rainier_ab.defs.resources import Rainier
-from rainier_ab.defs.shadow import paper_shadow
+from rainier_ab.defs.metadata import table_of
+from rainier_ab.defs.resources import Rainier, Root
+from rainier_ab.errors import RainierError
 from rainier_ab.forward.deciding import disagreements
-from rainier_ab.forward.paper_log import PAPER_DAYS
 from rainier_ab.market.quality import Inspection
 from rainier_ab.progress import announce
 from rainier_ab.promotion.eligibility import waiting_verdicts
+from rainier_ab.workspace import Workspace, open_workspace
 
 _DATA_CHECKS = [
     ("prices", Inspection.freshness),
@@ -40,73 +36,95 @@ _DATA_CHECKS = [
 def data_checks(
     context: dg.AssetCheckExecutionContext, rainier: Rainier
 ) -> Iterator[dg.AssetCheckResult]:
+    """Whether the latest sessions' data is there, whole and consistent."""
     benchmark = rainier.settings.benchmark
     inspection = Inspection(rainier.store, rainier.calendar, benchmark, datetime.now(UTC))
     for asset, check in _DATA_CHECKS:
         key = dg.AssetCheckKey(dg.AssetKey(asset), check.__name__)
         if key in context.selected_asset_check_keys:
-            yield _result(key, check(inspection))
+            yield check_result(key, check(inspection))
 
 
-@dg.asset_check(asset=paper_shadow)
+@dg.asset_check(asset="paper_shadow")
 def replay_agrees(rainier: Rainier) -> dg.AssetCheckResult:
     """On every shadow day, a replay on today's data picks what was recorded."""
     faults = [
         str(each) for plan in read_roster(rainier).plans for each in disagreements(rainier, plan)
     ]
-    return _result(replay_agrees.check_key, faults)
+    return check_result(replay_agrees.check_key, faults)
 
 
-@dg.asset_check(asset=paper_shadow)
+@dg.asset_check(asset="paper_shadow")
 def verdicts_can_decide(rainier: Rainier) -> dg.AssetCheckResult:
     """No verdict waits for a suspect move to be settled, or for the prices of picks."""
     experiments = (plan.experiment for plan in read_roster(rainier).plans)
     faults = [fault for each in experiments for fault in waiting_verdicts(rainier.store, each)]
-    return _result(verdicts_can_decide.check_key, faults)
+    return check_result(verdicts_can_decide.check_key, faults)
 
 
-@dg.asset_check(asset=SPECS)
+@dg.asset_check(asset="specs")
 def specs_are_valid(rainier: Rainier) -> dg.AssetCheckResult:
     """Every active spec can run. A broken one stops no other."""
-    return _result(specs_are_valid.check_key, list(read_roster(rainier).errors.values()))
+    return check_result(specs_are_valid.check_key, list(read_roster(rainier).errors.values()))
 
 
-@dg.asset_check(asset=SCRAPES)
-def scrapes_are_readable(rainier: Rainier) -> dg.AssetCheckResult:
-    """No rows of the inbox or the database are refused, and Yahoo gave any missing prices."""
-    faults = take_database(rainier) + take_files(rainier)
-    faults += fill_prices(rainier, NO_FETCHING, [PAPER_DAYS]).faults
-    return _result(scrapes_are_readable.check_key, faults)
+@dg.asset_check(asset="scrapes")
+def settings_are_valid(root: Root) -> dg.AssetCheckResult:
+    """rainier.yaml and the plugins load. Until they do, nothing is ingested or shadowed."""
+    opened = try_to_open(root)
+    return check_result(settings_are_valid.check_key, [opened] if isinstance(opened, str) else [])
 
 
-CHECKS = [data_checks, replay_agrees, verdicts_can_decide, specs_are_valid, scrapes_are_readable]
+CHECKS = [data_checks, replay_agrees, verdicts_can_decide, specs_are_valid, settings_are_valid]
 
 
-def evaluation(check: dg.AssetChecksDefinition, faults: Sequence[str]) -> dg.AssetCheckEvaluation:
+def try_to_open(root: Root) -> Workspace | str:
+    """The workspace, or the fault in its settings or plugins."""
+    try:
+        workspace = open_workspace(root)
+        workspace.calendar.is_session(datetime.now(UTC).date())
+    except RainierError as error:
+        return str(error)
+    return workspace
+
+
+def check_result(key: dg.AssetCheckKey, faults: Sequence[str]) -> dg.AssetCheckResult:
+    """A check that passes if there are no `faults`, and otherwise lists them."""
+    stops_all = key == settings_are_valid.check_key
+    return dg.AssetCheckResult(
+        asset_key=key.asset_key,
+        check_name=key.name,
+        passed=not faults,
+        severity=dg.AssetCheckSeverity.ERROR if stops_all else dg.AssetCheckSeverity.WARN,
+        metadata={"count": len(faults), "faults": table_of({"fault": each} for each in faults)},
+    )
+
+
+def evaluation(key: dg.AssetCheckKey, faults: Sequence[str]) -> dg.AssetCheckEvaluation:
     """A check's result as a sensor reports it."""
-    result = _result(check.check_key, faults)
+    result = check_result(key, faults)
     return dg.AssetCheckEvaluation(
-        asset_key=check.check_key.asset_key,
-        check_name=check.check_key.name,
+        asset_key=key.asset_key,
+        check_name=key.name,
         passed=result.passed,
         metadata=result.metadata,
         severity=result.severity,
-        description=result.description,
     )
 
 
 def announce_errors(errors: Sequence[str], before: Sequence[str] | None) -> None:
-    """Tell the terminal of each new one."""
+    """Print each error that is not among those `before`."""
     for error in errors:
         if error not in (before or ()):
             announce(f"error: {error}")
 
 
-def _result(key: dg.AssetCheckKey, faults: Sequence[str]) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        asset_key=key.asset_key,
-        check_name=key.name,
-        passed=not faults,
-        severity=dg.AssetCheckSeverity.WARN,
-        metadata={"count": len(faults), "faults": table_of({"fault": each} for each in faults)},
-    )
+def shown_faults(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> list[str] | None:
+    """The faults that a check last showed, or None if it has never been evaluated."""
+    # The newest record may be only the plan of the run that is asking.
+    for record in instance.event_log_storage.get_asset_check_execution_history(key, limit=5):
+        if isinstance(shown := record.evaluation, dg.AssetCheckEvaluation):
+            faults = shown.metadata.get("faults")
+            rows = faults.records if isinstance(faults, dg.TableMetadataValue) else []
+            return [str(row.data["fault"]) for row in rows]
+    return None

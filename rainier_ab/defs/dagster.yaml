@@ -13,10 +13,15 @@ schedule_storage:
   config: {base_dir: data/dagster/sensors}
 run_queue: {dequeue_interval_seconds: 1}
 concurrency:
-  runs: {max_concurrent_runs: 4}
+  runs:
+    max_concurrent_runs: 4
+    # Ingest and the shadow take turns, so that no basket is decided on half of the prices.
+    tag_concurrency_limits: [{key: rainier/shadow, limit: 1}]
   # One place is always left for the shadow, which has a deadline.
   pools: {granularity: run, default_limit: 3}
-run_monitoring: {enabled: true, start_timeout_seconds: 300}
+run_monitoring: {enabled: true, start_timeout_seconds: 120, poll_interval_seconds: 10}
+# A sensor's run asks for one retry. Later ones, after a wait, are the scrape sensor's.
+run_retries: {enabled: true}
 retention:
   sensor:
     purge_after_days: {skipped: 1, failure: 30, success: -1}

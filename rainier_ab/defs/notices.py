@@ -10,7 +10,7 @@ from typing import Final
 import dagster as dg
 from pydantic import BaseModel
 
-from rainier_ab.defs.resources import Rainier
+from rainier_ab.defs.resources import Root
 from rainier_ab.digests import digest
 from rainier_ab.report.notices import (
     WEBHOOK_VARIABLE,
@@ -19,7 +19,7 @@ from rainier_ab.report.notices import (
     post_notice,
     webhook_url,
 )
-from rainier_ab.workspace import Workspace
+from rainier_ab.store.tables import Store
 
 FAILURES_A_NOTICE = 10
 _FAILURE: Final = dg.DagsterEventType.RUN_FAILURE
@@ -32,7 +32,7 @@ class _Pause(BaseModel, ser_json_inf_nan="constants"):
 
 
 class _Cursor(BaseModel, ser_json_inf_nan="constants"):
-    """All up to this revision of the store, and this event of Dagster's, is told."""
+    """Everything up to this revision of the store, and this event of Dagster's, has been sent."""
 
     revision: int
     event: int
@@ -40,19 +40,19 @@ class _Cursor(BaseModel, ser_json_inf_nan="constants"):
 
 
 @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
-def notices(context: dg.SensorEvaluationContext, rainier: Rainier) -> dg.SensorResult:
+def notices(context: dg.SensorEvaluationContext, root: Root) -> dg.SensorResult:
     """Posts verdicts, shadows that decide, halts and failed runs to RAINIER_AB_WEBHOOK_URL."""
-    url = webhook_url()
+    url, store = webhook_url(), Store(root)
     if not (url and context.cursor):
         # What came before the first tick, or before there was a webhook, is no news.
         latest = context.instance.fetch_run_status_changes(_FAILURE, limit=1).records
-        now = _Cursor(revision=rainier.store.revision, event=latest[0].storage_id if latest else 0)
+        now = _Cursor(revision=store.revision, event=latest[0].storage_id if latest else 0)
         return _result(now, "There is no news." if url else f"{WEBHOOK_VARIABLE} is not set.")
     cursor = _Cursor.model_validate_json(context.cursor)
     if (pause := cursor.pause) and pause.url_hash == digest(url) and time.time() < pause.until:
         return _result(cursor, pause.reason)
     # One message a tick keeps within both services' rate limits.
-    text, told = _next_notice(context, rainier, cursor)
+    text, told = _next_notice(context, store, cursor)
     if not text:
         return _result(told, "There is no news.")
     try:
@@ -68,11 +68,11 @@ def notices(context: dg.SensorEvaluationContext, rainier: Rainier) -> dg.SensorR
 
 
 def _next_notice(
-    context: dg.SensorEvaluationContext, workspace: Workspace, cursor: _Cursor
+    context: dg.SensorEvaluationContext, store: Store, cursor: _Cursor
 ) -> tuple[str, _Cursor]:
     """Its text, which is empty if there is none, and the cursor once it is told."""
-    revision, instance = workspace.store.revision, context.instance
-    if news := first_news(workspace.store, cursor.revision, revision):
+    revision, instance = store.revision, context.instance
+    if news := first_news(store, cursor.revision, revision):
         recorded, text = news
         return text, _Cursor(revision=recorded, event=cursor.event)
     since = dg.RunStatusChangeRecordsFilter(_FAILURE, after_storage_id=cursor.event)

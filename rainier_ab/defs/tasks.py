@@ -1,17 +1,22 @@
 """Cutting an experiment's due days into runs, each of a block of candidates and days."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from dagster import AssetKey
+import dagster as dg
 
 from rainier_ab.daily.due import Due
-from rainier_ab.defs.agenda import Task
-from rainier_ab.defs.evaluation import OUTCOMES, ROW, SCORECARD
-from rainier_ab.defs.jobs import experiment_job
-from rainier_ab.defs.partitions import partition_key
+from rainier_ab.daily.outcome_table import LONGEST_HOLD
+from rainier_ab.daily.roster import followed_ids
+from rainier_ab.defs.batching import data_versions
+from rainier_ab.defs.experiments import OUTCOMES_DUE_TAG, UNTIL_TAG
+from rainier_ab.defs.jobs import experiment_job, shadow_job, share_job
+from rainier_ab.defs.metadata import OUTCOMES, ROW, SCORECARD
+from rainier_ab.defs.partitions import Candidates, experiment_id, partition_key
+from rainier_ab.defs.runs import Task
 from rainier_ab.experiments.plan import Plan
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -19,42 +24,82 @@ from rainier_ab.workspace import Workspace
 Item = TypeVar("Item", str, date)
 # A run takes seconds to start, so a grid is cut into few shares, and none is small.
 MOST_SHARES, LEAST_SHARE = 8, 100
-LAST_STEP = 3  # No task waits for one of these.
 
 
 def experiment_tasks(
-    workspace: Workspace, plan: Plan, due: Due, registered: Sequence[str], loaded: Window
+    workspace: Workspace, plan: Plan, due: Due, candidates: Candidates, loaded: Window
 ) -> list[Task]:
-    """`registered` has every candidate's key in Dagster's order, and `loaded` its days."""
+    """The runs that compute what is `due`, on the days that have partitions (`loaded`)."""
     experiment, trained = plan.experiment, plan.train.window.last
     sessions: list[date] = workspace.calendar.sessions(loaded).tolist()
-    blocks = _unbroken(map(experiment.key, experiment.candidates), registered)
-    size = max(LEAST_SHARE, -(-len(experiment.candidates) // MOST_SHARES))
-    shares = [block[at : at + size] for block in blocks for at in range(0, len(block), size)]
+    listed = [key for key in map(experiment.key, experiment.candidates) if key in candidates]
+    blocks = _unbroken(map(candidates.name, listed), candidates.names)
+    after_baskets = (shadow_job.name,)
 
-    def task(step: int, assets: Sequence[AssetKey], keys: list[str], days: list[date]) -> Task:
-        return Task(
-            job=experiment_job.name,
-            step=step,
-            experiment=experiment.id,
-            assets=tuple(asset.to_user_string() for asset in assets),
-            partitions=(partition_key(keys[0], days[0]), partition_key(keys[-1], days[-1])),
-        )
-
-    tasks, is_scored_in_shares = [], False
+    tasks, tags = [], {}
     if days := [day for day in sessions if due.outcomes and day in due.outcomes]:
-        is_scored_in_shares = len(shares) > len(blocks) and trained in due.scorecards
-        if is_scored_in_shares and days == [trained]:
-            tasks += [task(1, [OUTCOMES, SCORECARD], keys, days) for keys in shares]
-        else:
-            tasks += [task(1, [OUTCOMES], keys, days) for keys in shares]
-            if is_scored_in_shares:
-                tasks += [task(2, [SCORECARD], keys, [trained]) for keys in shares]
+        tasks += [_task([OUTCOMES], names, days, after=after_baskets) for names in blocks]
+        tags = {OUTCOMES_DUE_TAG: str(Window(days[0], days[-1]))}
+    if listed and len(listed) < len(experiment.candidates):
+        tasks += _share_tasks(plan, due)
     for days in _unbroken(due.scorecards, sessions):
-        # No score reads the outcomes. Train's need nothing, and a shadow's only its baskets.
-        step = LAST_STEP if is_scored_in_shares else 1 if days[-1] > trained else 0
-        tasks += [task(step, [SCORECARD, ROW], keys, days) for keys in blocks]
+        # Train's scores need no basket, but would compute again what the shares are computing.
+        after = after_baskets if days[-1] > trained else (share_job.name,)
+        tasks += [_task([SCORECARD, ROW], names, days, after=after, tags=tags) for names in blocks]
     return tasks
+
+
+def _share_tasks(plan: Plan, due: Due) -> list[Task]:
+    experiment = plan.experiment
+    shares = min(MOST_SHARES, -(-len(experiment.challengers) // LEAST_SHARE))
+    score = shares > 1 and plan.train.window.last in due.scorecards
+    config = {"experiment": experiment.id, "shares": shares, "score": score}
+    config |= {"outcome_days": str(due.outcomes)} if due.outcomes else {}
+    return [
+        Task(
+            job=share_job.name,
+            experiment=experiment.id,
+            after=(shadow_job.name,),
+            config={"ops": {"share": {"config": config | {"share": share}}}},
+        )
+        for share in range(shares if score or due.outcomes else 0)
+    ]
+
+
+def unsealing_tasks(
+    instance: dg.DagsterInstance, workspace: Workspace, holdout: Window, candidates: Candidates
+) -> list[Task]:
+    """The runs that renew the outcomes that a holdout had sealed, where no sensor follows them.
+
+    They read no price after the holdout, since that would spend days that nobody asked to see.
+    """
+    calendar, followed = workspace.calendar, followed_ids(workspace)
+    affected = Window(calendar.shift(holdout.first, -LONGEST_HOLD), holdout.last)
+    sessions: list[date] = calendar.sessions(affected).tolist()
+    names = [name for name in candidates.names if experiment_id(name) not in followed]
+    shown = data_versions(
+        instance, OUTCOMES, [partition_key(n, d) for n in names for d in sessions]
+    )
+    alike = defaultdict(list)
+    for name in names:
+        days = tuple(day for day in sessions if partition_key(name, day) in shown)
+        alike[experiment_id(name), days].append(name)
+    return [
+        _task([OUTCOMES], block, stretch, tags={UNTIL_TAG: str(holdout.last)})
+        for (_, days), own in alike.items()
+        for block in _unbroken(own, candidates.names)
+        for stretch in _unbroken(days, sessions)
+    ]
+
+
+def _task(assets: Sequence[dg.AssetKey], names: list[str], days: list[date], **more: Any) -> Task:
+    return Task(
+        job=experiment_job.name,
+        experiment=experiment_id(names[0]),
+        assets=tuple(asset.to_user_string() for asset in assets),
+        partitions=(partition_key(names[0], days[0]), partition_key(names[-1], days[-1])),
+        **more,
+    )
 
 
 def _unbroken(wanted: Iterable[Item], order: Sequence[Item]) -> list[list[Item]]:

@@ -10,8 +10,8 @@ from itertools import groupby
 import requests
 
 from rainier_ab.candidates.rules.halts import HALTS
-from rainier_ab.daily.score_entries import rows_since
-from rainier_ab.errors import RainierError
+from rainier_ab.daily.scorecards import rows_since
+from rainier_ab.errors import UnavailableError
 from rainier_ab.experiments.registry import Row, find_rows
 from rainier_ab.experiments.watches import FORMER_ID
 from rainier_ab.promotion.eligibility import verdict_of
@@ -30,9 +30,9 @@ _SUPPRESS_EMBEDS = 1 << 2
 def first_news(store: Store, after: int, until: int) -> tuple[int, str] | None:
     """The earliest of these revisions that has news, and its message."""
     halts = [
-        (row["revision"], f"A guardrail halted {row['target'] or 'everything'}: {row['reason']}")
-        for row in store.read(HALTS, revision=until).to_pylist()
-        if row["revision"] > after and (row["action"], row["author"]) == ("halt", "guardrail")
+        (halt.revision, f"A guardrail halted {halt.target or 'everything'}: {halt.reason}")
+        for halt in HALTS.read(store, revision=until, action="halt", author="guardrail")
+        if halt.revision > after
     ]
     news = sorted(_verdict_news(store, after, until) + halts)
     for revision, of_revision in groupby(news, lambda each: each[0]):
@@ -72,19 +72,21 @@ def _line(row: Row) -> str:
     return f"{subject}: {row['verdict']}. {verdict_of(row).reason}"
 
 
-class WebhookError(RainierError):
+class WebhookError(UnavailableError):
+    """A notice was not delivered. `wait_seconds` is infinite if the webhook is gone."""
+
     def __init__(self, fault: str, wait_seconds: float = 0) -> None:
         super().__init__(f"The webhook in {WEBHOOK_VARIABLE} failed ({fault}).")
         self.wait_seconds = wait_seconds
 
 
 def webhook_url() -> str:
-    """Empty if none is set."""
+    """The address in RAINIER_AB_WEBHOOK_URL, or "" if none is set."""
     return os.environ.get(WEBHOOK_VARIABLE, "").strip()
 
 
 def post_notice(url: str, text: str) -> None:
-    """The text is shown as it is, and can mention nobody."""
+    """Send `text` as plain text that mentions nobody, or raise `WebhookError`."""
     text, query = f"Rainier A/B: {text}", {}
     body: dict[str, object]
     if discord := _DISCORD.fullmatch(url):

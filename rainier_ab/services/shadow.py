@@ -109,7 +109,7 @@ def _score(workspace: Workspace, plan: Plan) -> tuple[list[ShadowRow], list[str]
             caught_up=bool(decision.caught_up),
             n_selection_days=entry.card.n_selection_days if entry else None,
             score=entry.card.rewards[experiment.objective.primary.name] if entry else None,
-            verdict=entry.verdict.partition(":")[0] if entry and entry.verdict else None,
+            verdict=entry.verdict.verdict if entry and entry.verdict else None,
         )
         rows.append(row)
     return rows, warnings

@@ -222,12 +222,15 @@ def test_the_sensor_decides_only_once_the_fill_is_done(daily, market, tmp_path, 
     twin = copy_workspace(daily, tmp_path / "twin")
     feed.store_days(twin, DAY)
     feed.drop_days(daily, DAY, tables=[BOOKS, FLOW])
-    clock = iter(range(0, 10**6, 6))  # One ingest a tick.
+    clock = iter(range(0, 10**6, 6))  # Each ingest is slow.
     monkeypatch.setattr(price_fill, "time", type("Time", (), {"monotonic": clock.__next__}))
     daemon = Daemon(daily)
-    assert not daemon.tick("scrape_sensor").run_requests and market.asked
+    (request,) = daemon.tick("scrape_sensor").run_requests[:1]
+    assert not market.asked
+    assert daemon.launch(request).success
+    asked = list(market.asked)
     daemon.settle()
-    assert len(market.asked) == len(set(market.asked))
+    assert market.asked == asked and len(asked) == len(set(asked))
     assert daemon.check("scrapes", "scrapes_are_readable") == []
     update_shadows(twin)
     assert baskets(daily) == baskets(twin)
@@ -236,6 +239,6 @@ def test_the_sensor_decides_only_once_the_fill_is_done(daily, market, tmp_path, 
 def test_the_check_names_what_yahoo_did_not_give(daily, market):
     del market.bars["SPY"]
     daemon = Daemon(daily)
-    daemon.tick("scrape_sensor")
+    daemon.settle()
     (fault,) = daemon.check("scrapes", "scrapes_are_readable")
     assert "SPY" in fault

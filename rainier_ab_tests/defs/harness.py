@@ -7,7 +7,7 @@ import dagster as dg
 
 from rainier_ab.defs.batching import RANGE_TAGS
 from rainier_ab.defs.definitions import build_definitions
-from rainier_ab.defs.partitions import CANDIDATE_KEYS
+from rainier_ab.defs.partitions import Candidates, candidate_key
 from rainier_ab.launcher import EMBEDDED_INSTANCE
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
@@ -28,7 +28,7 @@ class Daemon:
         self.workspace, self.instance = workspace, instance or embedded_instance(workspace)
         self.definitions = build_definitions(workspace)
         self.repository = self.definitions.get_repository_def()
-        self.cursors, self.run_keys, self.results = {}, set(), []
+        self.cursors, self.results = {}, []
 
     def tick(self, name):
         for path in self.workspace.experiments.rglob("*.yaml"):
@@ -38,7 +38,7 @@ class Daemon:
             instance=self.instance,
             cursor=self.cursors.get(name),
             repository_def=self.repository,
-            resources=self.definitions.resources,
+            resources={"root": self.definitions.resources["root"]},
         ) as context:
             tick = self.repository.get_sensor_def(name).evaluate_tick(context)
         self.cursors[name] = tick.cursor
@@ -47,14 +47,14 @@ class Daemon:
         return tick
 
     def launch(self, request):
-        assert request.run_key not in self.run_keys, "Dagster would not launch this again"
-        self.run_keys.add(request.run_key)
-        return self._execute(request.job_name, request.asset_selection, request.tags)
+        job, assets = request.job_name or "experiment_days", request.asset_selection
+        return self._execute(job, assets, request.tags, request.run_config)
 
     def settle(self):
         """Tick and launch until nothing is left to start. This gives the results of the runs."""
         before, idle = len(self.results), 0
         while idle < 2:
+            assert len(self.results) < before + 40, "the sensors never rest"
             idle += 1
             for name in ("scrape_sensor", "spec_sensor"):
                 for request in self.tick(name).run_requests:
@@ -64,14 +64,19 @@ class Daemon:
 
     def backfill(self, assets, keys, first, last=None):
         """As the UI launches it."""
-        self.instance.add_dynamic_partitions(CANDIDATE_KEYS, keys)
+        Candidates(self.instance).add(keys)
+        keys = list(map(Candidates(self.instance).name, keys))
         ends = f"{keys[0]}|{first}", f"{keys[-1]}|{last or first}"
         tags = dict(zip(RANGE_TAGS, ends, strict=True))
         return self._execute("experiment_days", list(map(dg.AssetKey, assets)), tags)
 
-    def _execute(self, job, assets, tags):
+    def _execute(self, job, assets, tags, config=None):
         result = self.repository.get_job(job).execute_in_process(
-            QUIET, self.instance, asset_selection=assets, tags=tags, raise_on_error=False
+            QUIET | (config or {}),
+            self.instance,
+            asset_selection=assets,
+            tags=tags,
+            raise_on_error=False,
         )
         self.results.append(result)
         return result
@@ -84,7 +89,10 @@ class Daemon:
 
 
 def shown(instance, asset, partition=None):
-    """The metadata of a partition's latest materialization, or None."""
+    """The metadata of a partition's latest materialization, or None. It may go by key."""
+    if partition and "|" in partition:
+        key, day = partition.split("|")
+        partition = f"{Candidates(instance).name(key)}|{day}"
     wanted = dg.AssetRecordsFilter(dg.AssetKey(asset), partition and [partition])
     for record in instance.fetch_materializations(wanted, limit=1).records:
         return {name: plain(each) for name, each in record.asset_materialization.metadata.items()}
@@ -116,7 +124,10 @@ def materialized(results, asset):
         if event.asset_key == dg.AssetKey(asset)
     ]
     return sorted(
-        (key.partition("@")[0].partition(".")[2], key[-10:]) if "|" in key else key for key in keys
+        (candidate_key(key[:-11]).partition("@")[0].partition(".")[2], key[-10:])
+        if "|" in key
+        else key
+        for key in keys
     )
 
 

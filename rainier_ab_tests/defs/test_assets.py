@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.defs.partitions import trading_days
+from rainier_ab.defs.partitions import CANDIDATE_KEYS, candidate_key, partition_name, trading_days
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.launcher import EMBEDDED_INSTANCE
 from rainier_ab.market.tables import PRICES
@@ -30,7 +30,8 @@ def test_the_assets_give_the_rows_of_the_command_on_the_real_market(real, tmp_pa
     assert results_in(real) == results_in(twin)
     for card in run.scorecards:
         shown = daemon.shown("scorecard", f"{card.candidate_key}|{card.window[-10:]}")
-        assert {name: shown[name] for name in card.rewards} == card.rewards
+        assert shown["unrounded_rewards"] == card.rewards
+        assert {name: shown[name] for name in card.rewards} == pytest.approx(card.rewards, 0.005)
         assert shown["corpus_hash"] == run.corpus_hash
         assert b"<polyline" in b64decode(shown["plot"].partition("base64,")[2][:-1])
 
@@ -54,8 +55,12 @@ def test_a_scorecard_as_of_a_day_is_a_run_whose_train_ends_there(fed, tmp_path):
     activate(twin, window={"train": "2024-10-21..2024-12-20"})
     key, daemon = keys_of(activate(fed))[1], Daemon(fed)
     assert daemon.backfill(["scorecard"], [key], "2024-12-20").success
-    sharpe = ab.run(twin, "trial").scorecards[1].rewards["sharpe"]
-    assert daemon.shown("scorecard", f"{key}|2024-12-20")["sharpe"] == sharpe
+    champion, own, _ = (card.rewards["sharpe"] for card in ab.run(twin, "trial").scorecards)
+    shown = daemon.shown("scorecard", f"{key}|2024-12-20")
+    assert shown["unrounded_rewards"]["sharpe"] == own
+    figures = [shown[name] for name in ("sharpe", "champion_sharpe", "difference")]
+    assert figures == pytest.approx([own, champion, own - champion], abs=5e-5)
+    assert own != champion and all(len(str(figure)) <= 8 for figure in figures)
     assert [str(entry.window) for entry in Ledger(fed.store).of("reveal")] == [
         "2024-10-21..2024-12-20"
     ]
@@ -111,8 +116,39 @@ def test_a_broken_spec_fails_its_backfill_with_the_message_and_spares_the_others
     with (fed.experiments / "trial.yaml").open("a") as spec:
         spec.write("primry: sharpe\n")
     result = daemon.backfill(ALL, keys, LAST_OF_TRAIN)
-    assert "Did you mean 'primary'" in result.failure_data_for_node("evaluate").error.message
+    assert "'primary'" in result.failure_data_for_node("evaluate").error.message
     assert {row["experiment_id"] for row in results_in(fed)} == {"other"}
+
+
+def test_a_candidate_that_has_partitions_under_its_key_keeps_them(fed):
+    keys, daemon = keys_of(activate(fed)), Daemon(fed)
+    daemon.instance.add_dynamic_partitions(CANDIDATE_KEYS, keys[:2])
+    assert all(result.success for result in daemon.settle())
+    names = [*keys[:2], f"mf80:trial@{keys[2][-16:]}"]
+    assert daemon.instance.get_dynamic_partitions(CANDIDATE_KEYS) == names
+    rows = daemon.instance.get_materialized_partitions(dg.AssetKey("registry_row"))
+    assert rows == {f"{name}|{LAST_OF_TRAIN}" for name in names}
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("layer-weights.mf35@0f69a486", "mf35:layer-weights@0f69a486"),
+        ("layer-weights.grid_0.2_near_high@0f69a486", "grid_0.2_near_high:layer-weights@0f69a486"),
+        ("layer-weights.champion@0f69a486", "champion@0f69a486:layer-weights"),
+    ],
+)
+def test_what_tells_candidates_apart_is_at_the_ends_of_a_name(key, name):
+    assert (partition_name(key), candidate_key(name), candidate_key(key)) == (name, key, key)
+
+
+def test_each_asset_depends_on_what_it_reads(fed):
+    graph = Daemon(fed).definitions.resolve_asset_graph()
+    nodes = {node.key.path[0]: node for node in graph.asset_nodes}
+    parents = {name: {key.path[0] for key in node.parent_keys} for name, node in nodes.items()}
+    assert parents["scorecard"] == parents["basket_outcomes"] == {"corpus", "specs", "paper_shadow"}
+    assert nodes["scrapes"].is_materializable and nodes["prices"].is_materializable
+    assert "default" not in {node.group_name for node in nodes.values()}
 
 
 def test_days_are_the_sessions_and_exist_on_their_own_evening(fed):

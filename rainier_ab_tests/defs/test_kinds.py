@@ -57,7 +57,9 @@ def test_a_skill(empty, set_clock, tmp_path):
         plan = activate(fed, window={"train": "2025-03-21..2025-03-31"}, **SKILL)
         shown = follow(fed, plan, set_clock, tmp_path)
     (row,) = find_rows(fed.store, kind="score", candidate_id="sceptic", window=shown["window"])
-    assert row["detail"] and row["detail"].items() <= shown.items()
+    assert row["detail"]
+    for name, value in row["detail"].items():
+        assert shown[name] == (pytest.approx(value, 0.005) if isinstance(value, float) else value)
 
 
 def test_a_backfill_that_runs_out_of_money_leaves_the_shadow_its_own(fed, set_clock):

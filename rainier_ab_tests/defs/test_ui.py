@@ -7,7 +7,7 @@ import dagster as dg
 from playwright.sync_api import expect
 
 import rainier_ab as ab
-from rainier_ab.defs.partitions import CANDIDATE_KEYS
+from rainier_ab.defs.partitions import CANDIDATE_KEYS, partition_name
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab_tests import feed
 from rainier_ab_tests.defs.harness import keys_of, shown
@@ -28,7 +28,7 @@ def test_a_spec_a_scrape_a_backfill_and_an_audit(fed, browser, cli):
         instance = instance_of(fed, port)
         keys = keys_of(activate(fed))
         eventually(lambda: shown(instance, "registry_row", f"{keys[1]}|{LAST_OF_TRAIN}"))
-        assert instance.get_dynamic_partitions(CANDIDATE_KEYS) == keys
+        assert instance.get_dynamic_partitions(CANDIDATE_KEYS) == list(map(partition_name, keys))
         assert "already running" in cli(fed, "ui").err
 
         dropped = feed.drop_days(fed, LATER[0])
@@ -48,7 +48,7 @@ def test_a_spec_a_scrape_a_backfill_and_an_audit(fed, browser, cli):
         expect(page.get_by_text("100% completed").first).to_be_visible()
         assert launched.status.name == "COMPLETED_SUCCESS"
         assert len(find_rows(fed.store, window="2024-10-21..2025-01-28")) == 3
-        audit(page, f"{keys[1]}|{LATER[0]}", row, dropped[0].name)
+        audit(page, f"{partition_name(keys[1])}|{LATER[0]}", row, dropped[0].name)
 
         assert not instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))
         assert not instance.telemetry_enabled
@@ -78,7 +78,7 @@ def backfill(page, days):
 def audit(page, partition, row, source):
     """From a registry row, by links alone, to its scorecard, outcomes, corpus day and file."""
     page.goto("/assets/registry_row?view=lineage&lineageScope=upstream&lineageDepth=5")
-    for asset in ("scorecard", "basket_outcomes", "corpus", "prices"):
+    for asset in ("scorecard", "paper_shadow", "corpus", "prices"):
         expect(page.get_by_text(asset, exact=True).first).to_be_visible()
     page.goto(f"/assets/registry_row?view=partitions&partition={quote(partition)}")
     day = partition[-10:]

@@ -15,7 +15,7 @@ from rainier_ab_tests.support import CHECKOUT, copy_workspace
 STALL = """
 import itertools, os, time
 from pathlib import Path
-from rainier_ab.trials.evaluator import Evaluator
+from rainier_ab.experiments.evaluator import Evaluator
 
 if marker := os.environ.get("STALL_MARKER"):
     scored, real = itertools.count(), Evaluator.scorecard
@@ -56,9 +56,9 @@ def test_a_grid_survives_a_killed_worker_with_the_rows_of_one_process(
         eventually(marker.is_symlink)
         (stalled,) = (each for each in (first, second) if each.pid == int(marker.readlink().name))
         os.killpg(stalled.pid, signal.SIGKILL)
-        eventually(lambda: shown(instance, "registry_row", f"{keys[-1]}|{feed.LAST_OF_TRAIN}"))
+        eventually(lambda: shown(instance, "registry_row", f"{keys[0]}|{feed.LAST_OF_TRAIN}"))
         failed = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))
-        assert [run.job_name for run in failed] == ["experiment_days"]
+        assert [run.job_name for run in failed] == ["grid_share"]
         stop(ui, signal.SIGKILL)
 
     assert len(feed.results_in(fed)) == 200

@@ -146,7 +146,7 @@ def test_each_restart_halves_the_level_and_reuses_no_day(fed, live):
     for day in LATER[4:6]:
         live(renamed, [day])
         assert shadow_verdict(fed, renamed, day) == (LATER[4], 0.00625)
-    assert "each restart halves" in scores(fed, renamed, LATER[5])["mf80"].verdict
+    assert "each restart halves" in scores(fed, renamed, LATER[5])["mf80"].verdict.reason
     runs = ab.show(fed, "runs")["run_id"]
     assert all(ab.replay_run(fed, run).matches for run in runs)
 

@@ -19,9 +19,9 @@ from rainier_ab.experiments.holdout import (
     open_holdouts,
 )
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.plan import Period, Plan, plan_experiment, scoreable_days
+from rainier_ab.experiments.plan import Period, Plan, scoreable_days
 from rainier_ab.experiments.registry import verdict_rows
-from rainier_ab.experiments.run import RunResult, Scored, TrainRun, record, score_train
+from rainier_ab.experiments.run import RunResult, Scored, TrainRun, open_train, record, score_train
 from rainier_ab.experiments.run_card import card_path, read_card
 from rainier_ab.experiments.significance_tests import FinalistTest, PooledTest, Test, differences
 from rainier_ab.experiments.verdict import SEED, Verdict
@@ -145,7 +145,8 @@ def judge_experiments(workspace: Workspace, experiments: Sequence[Experiment]) -
     """Open their holdouts at once, or take up the looks already made, and record the verdicts."""
     for experiment in experiments:
         require_open(experiment)
-    plans = [plan_experiment(workspace, experiment) for experiment in experiments]
+    trains = [open_train(workspace, experiment) for experiment in experiments]
+    plans = [train.plan for train in trains]
     holdouts = [_complete_holdout(workspace, plan) for plan in plans]
     with workspace.store.transaction() as transaction:
         ledger = Ledger(workspace.store)
@@ -153,7 +154,7 @@ def judge_experiments(workspace: Workspace, experiments: Sequence[Experiment]) -
         # All were chosen before any of them is scored here, which a pooled test needs to know.
         for plan in plans[1:]:
             ledger.define(transaction, plan.experiment.id, plan.design)
-    runs = [score_train(workspace, plan) for plan in plans]
+    runs = list(map(score_train, trains))
     evaluators = []
     for run, look, days in zip(runs, taken, holdouts, strict=True):
         evaluators.append(holdout_evaluator(run.evaluator, look.window if look else days))

@@ -71,7 +71,24 @@ class Plan:
         )
 
 
-def plan_experiment(workspace: Workspace, experiment: Experiment, pin: bool = True) -> Plan:
+class CorpusLoader:
+    """Loads an experiment's corpus for a window. Placing train and scoring it share one."""
+
+    def __init__(self, workspace: Workspace, experiment: Experiment) -> None:
+        self._workspace, self._scope = workspace, experiment.scope
+        self._loaded: dict[Window, Corpus] = {}
+
+    def __call__(self, window: Window) -> Corpus:
+        """The corpus that ends with `window`."""
+        if window not in self._loaded:
+            self._loaded.clear()  # First, so that two are never in memory at once.
+            self._loaded[window] = self._workspace.corpus(window, self._scope)
+        return self._loaded[window]
+
+
+def plan_experiment(
+    workspace: Workspace, experiment: Experiment, pin: bool = True, load: CorpusLoader | None = None
+) -> Plan:
     """Resolve the windows against the stored data.
 
     With no windows in the spec, train starts when the champion can work, and the holdout is the
@@ -82,7 +99,8 @@ def plan_experiment(workspace: Workspace, experiment: Experiment, pin: bool = Tr
     if stated.train:
         train, holdout = stated.train, stated.holdout
     else:
-        train, holdout = _default_windows(workspace, experiment, available, pin)
+        load = load or CorpusLoader(workspace, experiment)
+        train, holdout = _default_windows(workspace, experiment, available, pin, load)
     plan = place(experiment, calendar, train, holdout)
     if plan.train.window.first < available.first or plan.train.window.last > available.last:
         raise experiment.document.error(
@@ -203,7 +221,7 @@ def _on_sessions(experiment: Experiment, calendar: Calendar, window: Window, nam
 
 
 def _default_windows(
-    workspace: Workspace, experiment: Experiment, available: Window, pin: bool
+    workspace: Workspace, experiment: Experiment, available: Window, pin: bool, load: CorpusLoader
 ) -> tuple[Window, Window]:
     """A pinned holdout never moves. Train is placed anew for another champion, unless judged."""
     store, champion = workspace.store, experiment.champion.candidate
@@ -216,7 +234,7 @@ def _default_windows(
         if is_judged or pinned.facts.get("champion") == champion.hash:
             return train, holdout
         within = Window.parse(pinned.facts.get("within", str(train)))
-        train = _default_train(workspace, experiment, within) or train
+        train = _default_train(experiment, within, load) or train
     else:
         holdout = default_holdout(workspace, experiment.scope)
         ends = {holdout.first, *(it.first for it in sealed_holdouts(workspace, ledger).values())}
@@ -224,7 +242,7 @@ def _default_windows(
         # Train ends before the earliest sealed day that leaves it days enough.
         for end in sorted(day for day in ends if day <= holdout.first):
             within = Window(available.first, workspace.calendar.shift(end, -1))
-            if found := found or _default_train(workspace, experiment, within):
+            if found := found or _default_train(experiment, within, load):
                 break
         if not found:
             stored = len(workspace.calendar.sessions(Window(available.first, holdout.last)))
@@ -236,17 +254,18 @@ def _default_windows(
                 facts = {"train": str(train), "champion": champion.hash, "within": str(within)}
                 pin_holdout(transaction, experiment.id, holdout, facts)
                 return train, holdout
-        return _default_windows(workspace, experiment, available, pin)  # Another pinned meanwhile.
+        # Another process has pinned a holdout meanwhile.
+        return _default_windows(workspace, experiment, available, pin, load)
     return train, holdout
 
 
-def _default_train(workspace: Workspace, experiment: Experiment, within: Window) -> Window | None:
+def _default_train(experiment: Experiment, within: Window, load: CorpusLoader) -> Window | None:
     """None if too few sessions are left."""
     if within.last <= within.first:
         return None
-    train = find_default_days(workspace, experiment.champion.candidate, within)
+    train = default_days(experiment.champion.candidate, corpus := load(within))
     needed = experiment.spec.window.embargo_days + MIN_SELECTING_SESSIONS
-    return train if train and len(workspace.calendar.sessions(train)) >= needed else None
+    return train if train and len(corpus.calendar.sessions(train)) >= needed else None
 
 
 def _too_little(experiment: Experiment, stored: int) -> str:

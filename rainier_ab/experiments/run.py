@@ -22,7 +22,7 @@ from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.holdout import Entrant, NoLook, look_taken, plan_look
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.plan import Plan, plan_experiment
+from rainier_ab.experiments.plan import CorpusLoader, Plan, plan_experiment
 from rainier_ab.experiments.registry import Row, append_rows, find_rows, score_rows
 from rainier_ab.experiments.run_card import RunCard, card_path, library_versions, market_settings
 from rainier_ab.experiments.scoring_version import SCORING_VERSION
@@ -235,20 +235,25 @@ class TrainRun:
 def run_experiment(workspace: Workspace, experiment: Experiment, spend: bool = False) -> RunResult:
     """Score and record train. With `spend` it may show days of other experiments' holdouts."""
     require_open(experiment)
-    plan = plan_experiment(workspace, experiment)
     try:
-        trained = score_train(workspace, replace(plan, train=replace(plan.train, may_spend=spend)))
+        trained = score_train(open_train(workspace, experiment, spend))
     except SealedDaysError as error:
         raise SealedDaysError(f"{error} To spend them regardless, give --spend.") from None
     warnings = [*trained.result.warnings, *_holdout_warnings(workspace, trained)]
     return replace(trained.result, warnings=warnings)
 
 
-def score_train(workspace: Workspace, plan: Plan) -> TrainRun:
+def open_train(workspace: Workspace, experiment: Experiment, spend: bool = False) -> Evaluator:
+    """Place and pin the experiment's windows, and give the evaluator of train."""
+    load = CorpusLoader(workspace, experiment)
+    plan = plan_experiment(workspace, experiment, load=load)
+    return Evaluator(workspace, plan, replace(plan.train, may_spend=spend), load(plan.train.window))
+
+
+def score_train(evaluator: Evaluator) -> TrainRun:
     """Score every candidate on train, and record that."""
-    evaluator = Evaluator.open(workspace, plan, plan.train)
-    scored = Scored.of(evaluator, evaluator.score(plan.experiment.challengers))
-    return TrainRun(plan, evaluator, record(workspace, plan, scored))
+    scored = Scored.of(evaluator, evaluator.score(evaluator.experiment.challengers))
+    return TrainRun(evaluator.plan, evaluator, record(evaluator.workspace, evaluator.plan, scored))
 
 
 def _holdout_warnings(workspace: Workspace, trained: TrainRun) -> list[str]:

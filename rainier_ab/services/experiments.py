@@ -4,7 +4,6 @@ Each reads its spec before it imports the evaluator, so that a mistake need not 
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,11 +61,9 @@ def outcomes(
     """One candidate's daily returns and its baskets or trades, on train. `spend` is as in `run`."""
     experiment = load_experiment(workspace, spec)
     chosen = experiment.candidate(candidate)
-    from rainier_ab.experiments.evaluator import Evaluator
-    from rainier_ab.experiments.plan import plan_experiment
+    from rainier_ab.experiments.run import open_train
 
-    plan = plan_experiment(workspace, experiment)
-    return Evaluator.open(workspace, plan, replace(plan.train, may_spend=spend)).outcomes(chosen)
+    return open_train(workspace, experiment, spend).outcomes(chosen)
 
 
 @service

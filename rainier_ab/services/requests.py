@@ -46,19 +46,18 @@ def service(function: Callable[Request, Answer]) -> Callable[Request, Answer]:
     @wraps(function)
     def checked(*args: Request.args, **options: Request.kwargs) -> Answer:
         if not takes_any and (strange := sorted(options.keys() - named)):
-            raise InvalidOptionError(f"{function.__name__}: {unknown('option', strange[0], named)}")
+            raise InvalidOptionError(unknown("option", strange[0], named))
         try:
             request = signature.bind(*args, **options)
         except TypeError as error:
             order = ", ".join(signature.parameters)
-            raise InvalidOptionError(f"{function.__name__}({order}): {error}.") from None
+            raise InvalidOptionError(f"{error}. The arguments are: {order}.") from None
         for name in named & request.arguments.keys():
             try:
                 request.arguments[name] = _as_type(request.arguments[name], hints()[name])
             except ValidationError as error:
                 raise InvalidOptionError(
-                    f"{function.__name__}: {name} is {request.arguments[name]!r:.60}. "
-                    f"{error.errors()[0]['msg']}."
+                    f"{name} is {request.arguments[name]!r:.60}. {error.errors()[0]['msg']}."
                 ) from None
         return function(*request.args, **request.kwargs)
 

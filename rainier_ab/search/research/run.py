@@ -132,7 +132,6 @@ def write_finalist(context: SearchContext, best: ArchiveEntry) -> Finalist | Non
     store, path = context.workspace.store, context.workspace.experiments / f"{experiment_id}.yaml"
     if not path.exists():
         trials = Ledger(store).trial_count()
-        # All that was open to the search, so that its next finalist gets no second look.
         opened = {name.partition(".")[0] for name in search_space_of(champion).open_settings}
         spec = {
             "id": experiment_id,

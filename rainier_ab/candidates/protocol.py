@@ -154,6 +154,7 @@ class Candidate:
 
     @property
     def hindsight(self) -> date:
+        """The last day that it may know from outside the corpus, or else the earliest date."""
         return self.type.hindsight_until(self.settings) or date.min
 
     @cached_property

@@ -62,10 +62,12 @@ class Proposal(StrictModel, json_schema_extra=hide_docstring):
 
     @property
     def override(self) -> dict[str, Any]:
+        """Its edits, by setting."""
         return {edit.setting: edit.value for edit in self.edits}
 
     @property
     def bounds(self) -> Ranges:
+        """Its ranges, by setting."""
         return {each.setting: (each.low, each.high) for each in self.ranges}
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
@@ -56,13 +55,18 @@ class Tunable:
 
     def __init__(self, candidate: Candidate, ranges: Ranges, data: TrainingData) -> None:
         self.candidate, self.ranges, self.data = candidate, ranges, data
-        self._replay_at = lru_cache(1)(lambda row: data.replay(self.at(dict(row))))
+        self._latest: tuple[Values, Replay] | None = None
 
     @property
     def values(self) -> dict[str, float]:
         """The candidate's own values of the settings that have a range."""
         own = flat_settings(self.candidate.settings) if self.ranges else {}
         return {name: float(own[name]) for name in self.ranges}
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The numbers that a tuning shows of its winner."""
+        return self.values
 
     def at(self, values: Values) -> Candidate:
         """The candidate with these values. It raises ValueError if they are not valid together."""
@@ -174,4 +178,8 @@ class Tunable:
         return math.isclose(flat_settings(self.candidate.settings)[name], theirs)
 
     def _replay(self, values: Values | None = None) -> Replay:
-        return self._replay_at(tuple((values or {}).items()))
+        """The latest is kept, as one set of values is asked for on several spans in a row."""
+        values = values or {}
+        if self._latest is None or self._latest[0] != values:
+            self._latest = values, self.data.replay(self.at(values))
+        return self._latest[1]

@@ -164,6 +164,3 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     is_number = isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d{0,8}[1-9])?", value)
     return json.loads(value) if is_number else value
-
-
-draft = write_draft

@@ -1,18 +1,14 @@
-"""What is shown of any run of a rule strategy: its rewards, open positions and warnings."""
+"""What is shown of any run of a rule strategy: its rewards and open positions."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
-from rainier_ab.candidates.rules.checks import open_losses
-from rainier_ab.candidates.rules.simulator import Simulation, Simulator
+from rainier_ab.candidates.rules.simulator import Simulation
 from rainier_ab.candidates.rules.trades import still_open
-from rainier_ab.market.suspects import Suspect
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.rewards import registered_rewards
 from rainier_ab.scoring.scorecard import Rewards
-from rainier_ab.scoring.stakes import Stakes, suspect_warnings
 
 
 @dataclass(frozen=True)
@@ -52,34 +48,3 @@ def open_positions(run: Simulation) -> list[OpenPosition]:
 def if_set(level: float) -> float | None:
     """The level, or None if there is none. To the engine, an absent level is infinite."""
     return float(level) if math.isfinite(level) else None
-
-
-@dataclass(frozen=True)
-class Readings:
-    """A run as published, and again as if no suspect move had happened."""
-
-    published: Simulation
-    other: Simulation
-    mattering: list[Suspect]  # The greatest first.
-
-    @classmethod
-    def of(
-        cls,
-        simulator: Simulator,
-        run: Simulation,
-        again: Callable[[Simulator], Simulation] | None = None,
-    ) -> "Readings":
-        """`again` makes the same run on another simulator, where that takes more than its span."""
-        if not (suspects := simulator.suspects):
-            return cls(run, run, [])
-        reread = simulator.without(suspects)
-        other = again(reread) if again else reread.run(run.span)
-        stake = Stakes(run.corpus, suspects).weigh(run.outcomes, other.outcomes)
-        return cls(run, other, [*stake.ranked(suspects)])
-
-    @property
-    def warnings(self) -> list[str]:
-        """What a reader should know before trusting the run."""
-        run = self.published
-        idle = [f"Idle money: {run.cut_orders}"] if run.cut_orders else []
-        return [*open_losses(run.trades), *idle, *suspect_warnings(self.mattering)]

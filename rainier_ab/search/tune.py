@@ -91,7 +91,7 @@ def tune(
         strategy=solo.name,
         window=winner.scorecard.window,
         corpus_hash=evaluator.corpus.hash,
-        params=getattr(walked.winner, "params", None) or winner.tunable.values,
+        params=winner.tunable.parameters,
         walk_forward=walked,
         stress=winner.stress,
         warnings=warnings,
@@ -109,7 +109,7 @@ def tune_again(solo: SoloExperiment, then: Mapping[str, Any]) -> tuple[Scorecard
     ranges = stored and {name: (low, high) for name, low, high in stored}
     tunable = _tunable(solo, ranges)
     walked = tune_walk_forward(tunable, solo.evaluator.span, plan, both_readings=True)
-    if then["walk_forward"]["in_sample"]:  # That rested on the ledger of the day.
+    if then["request"]["in_sample"]:  # That rested on the ledger of the day.
         walked = replace(walked, passed=False, in_sample=True)
     winner = _test_winner(solo, walked, plan, ranges)
     return winner.scorecard, winner.findings
@@ -219,11 +219,13 @@ def _test_winner(
 ) -> _Winner:
     candidate = replace(solo.candidate, id=WINNER_ID, settings=walked.winner)
     tunable = candidate.type.tunable(candidate, ranges, solo.data)
-    scorecard = solo.evaluator.scorecard(candidate, tunable.outcomes)
+    # The stress test frees the search's indicators, before the scorecard loads another reading.
     stressed = stress(tunable, solo.evaluator.span, plan.seed)
+    scorecard = solo.evaluator.scorecard(candidate, tunable.outcomes)
+    # A list, since the order of the ranges decides the draws.
+    listed = ranges and [(name, *ends) for name, ends in ranges.items()]
     findings = solo.findings(
-        # A list, since the order of the ranges decides the draws.
-        {"plan": plan, "ranges": ranges and [(name, *ends) for name, ends in ranges.items()]},
+        {"plan": plan, "ranges": listed, "in_sample": walked.in_sample},
         # Sentences are left out, so that a change of wording is no difference in a replay.
         walk_forward={name: it for name, it in vars(walked).items() if name != "warnings"},
         stress={name: it for name, it in vars(stressed).items() if name != "flags"},

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+import rainier_ab as ab
+from rainier_ab.errors import InvalidOptionError, RefusedError
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.llm.call_log import REJECTIONS
@@ -18,7 +20,8 @@ def test_a_draft_is_repaired_until_it_is_a_valid_strategy(empty, cli):
     with StandIn(in_turn(*({"kind": "strategy", "yaml": text} for text in texts))) as server:
         arguments = "draft", "Buy aapl when it is oversold.", "--name", "low", *served(server)
         assert cli(empty, *arguments).status == 0
-        assert "is taken" in cli(empty, *arguments).err
+        with pytest.raises(InvalidOptionError, match="low"):
+            ab.draft(empty, "Again.", "stand-in", "low", base_url=server.url)
     assert read_strategy(empty, "low").strategy.tunable == {"n": (2, 20)}
     assert empty.store.read(REJECTIONS)["kind"].to_pylist() == ["invalid", "symbols"]
 
@@ -35,16 +38,19 @@ def test_a_drafted_experiment_is_a_draft_that_cannot_be_pooled(empty, cli):
     "text",
     [SPEC + "gate: {alpha: 0.5}", SPEC + "status: active", SPEC.replace("8", "1"), "import os"],
 )
-def test_a_draft_that_oversteps_writes_nothing(empty, cli, text):
+def test_a_draft_that_oversteps_writes_nothing(empty, text):
     before = files_of(empty)
-    with StandIn(in_turn({"kind": "experiment", "yaml": text})) as server:
-        printed = cli(empty, "draft", "Hold eight.", *served(server))
-    assert printed.status == 1 and "nothing valid in 4 tries" in printed.err
+    with (
+        StandIn(in_turn({"kind": "experiment", "yaml": text})) as server,
+        pytest.raises(RefusedError),
+    ):
+        ab.draft(empty, "Hold eight.", ab.Model(name="stand-in", base_url=server.url))
+    assert len(server.requests) == 4
     assert files_of(empty) == before
 
 
 def test_a_draft_needs_a_model_and_a_plain_name(empty, cli):
-    assert "needs a model" in cli(empty, "draft", "Hold eight.").err
+    assert "--model" in cli(empty, "draft", "Hold eight.").err
     with StandIn(in_turn("")) as server:
         assert "--name" in cli(empty, "draft", "Hold.", "--name", "../a", *served(server)).err
 

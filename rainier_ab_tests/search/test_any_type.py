@@ -5,9 +5,11 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.candidates import protocol
+from rainier_ab.candidates.overrides import overridden
 from rainier_ab.errors import InvalidOptionError, RefusedError, UnavailableError
 from rainier_ab.experiments.champion import read_subject
 from rainier_ab.experiments.ledger import Ledger
+from rainier_ab.search.research.context import SearchContext, pin_data
 from rainier_ab_tests.search.markets import save_strategy, store_closes
 
 
@@ -96,6 +98,15 @@ def test_the_screener_is_tuned_from_the_command_line(workspace, cli):
     for ranges in [{"basket_size": (0, 5)}, {"momentum_method": (0, 1)}]:
         with pytest.raises(InvalidOptionError, match=next(iter(ranges))):
             ab.tune(workspace, "champion", ranges=ranges)
+
+
+def test_a_value_at_a_bound_is_flagged_unless_the_setting_can_go_no_further(workspace):
+    champion = read_subject(workspace, "champion")
+    context = SearchContext(workspace, "test", champion, pin_data(workspace, champion.candidate, 5))
+    settings = overridden(champion.candidate.settings, {"layer_weight_sector": 0})
+    ranges = {"layer_weight_sector": (0.0, 1.0), "basket_size": (5, 9)}
+    flags = context.stress(settings, ranges, 0).flags
+    assert [name for name in ranges if any(name in flag for flag in flags)] == ["basket_size"]
 
 
 def test_a_skill_is_not_tuned(workspace):

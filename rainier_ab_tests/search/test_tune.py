@@ -131,22 +131,21 @@ BOUNCE_BUT_SPIKY = BOUNCE | {"entry": "close > lag(close, n)", "params": tunable
     ("closes", "settings", "flag"),
     [
         (SOUND, FOLLOW | {"params": tunable(8)}, None),
-        (SOUND, FOLLOW | {"params": tunable(8, 8, 20)}, "At a bound: n is 8"),
-        (zigzag(0.13), BOUNCE, "Collapse under doubled costs"),
-        (zigzag(2), BOUNCE, "Collapse under a one-bar delay"),
-        (zigzag(2), BOUNCE_BUT_SPIKY, "Collapse under nudged parameters"),
+        (SOUND, FOLLOW | {"params": tunable(8, 8, 20)}, "n is 8"),
+        (zigzag(0.13), BOUNCE, "doubled costs"),
+        (zigzag(2), BOUNCE, "a one-bar delay"),
+        (zigzag(2), BOUNCE_BUT_SPIKY, "nudged parameters"),
         (
             SOUND | {it: zigzag(1)["A"] * 2 for it in "EFGH"},
             FOLLOW
             | {"params": tunable(8), "entry": "close > sma(n) and close != 101 or close == 100"},
-            "Collapse under other symbols",
+            "other symbols",
         ),
         (
             waves(400, "A") | {it: [100] * 400 for it in "BCD"},
             FOLLOW | {"params": tunable(8)},
-            "One symbol: A made 100%",
+            "A made 100%",
         ),
-        (zigzag(2), BOUNCE | {"entry": "close < lag(close)"}, "does not gain"),
     ],
 )
 def test_stress_flags(closes, settings, flag):
@@ -155,10 +154,18 @@ def test_stress_flags(closes, settings, flag):
     assert flag is None or any(flag in each for each in result.flags)
 
 
+def test_what_loses_unstressed_has_that_one_flag():
+    result = stress(*rules_on(zigzag(2), **BOUNCE | {"entry": "close < lag(close)"}))
+    assert result.sharpe < 0
+    assert (result.passed, len(result.flags)) == (False, 1)
+
+
 def test_a_rule_fitted_to_one_path_collapses_on_others():
     closes = {"A": [100, *(99 * 1.002 ** min(at, 300 - 2 * at) for at in range(400))]}
     fitted = rules_on(closes, entry="close == 100", exit="position_age_bars() > 95")
-    assert stress(*fitted).flags == ["Collapse under bootstrap paths."]
+    result = stress(*fitted)
+    assert [test.test for test in result.tests if test.collapsed] == ["bootstrap paths"]
+    assert len(result.flags) == 1
 
 
 def test_paths_repeat_whole_days_of_all_symbols_in_runs():

@@ -52,7 +52,13 @@ class TunableRules(Tunable):
 
     @property
     def values(self) -> dict[str, float]:
+        """Its own values of the parameters that have a range."""
         return {name: float(self.strategy.params[name]) for name in self.ranges}
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """All its parameters, with a range or not."""
+        return dict(self.strategy.params)
 
     def at(self, values: Values) -> Candidate:
         """The strategy with these values of its parameters."""
@@ -102,6 +108,7 @@ class TunableRules(Tunable):
 
     @property
     def symbol_count(self) -> int:
+        """The size of its universe."""
         return len(self.simulator.market.symbols)
 
     def can_trade(self, span: Span) -> bool:

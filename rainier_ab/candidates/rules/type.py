@@ -75,8 +75,7 @@ class Rules(CandidateType[Strategy]):
     def effective(self, settings: Strategy) -> Strategy:
         """Without ranges, whatever nothing reads, and differences of spacing."""
         logic = settings.logic
-        used = {term.where.removeprefix("signals.") for term in logic.terms}
-        signals = {name: it for name, it in settings.signals.items() if name in used}
+        signals = {name: it for name, it in settings.signals.items() if name in logic.signals}
         blocks = {name: getattr(settings, name) for name in ("entry", "exit", "risk")}
         return settings.model_copy(
             update={

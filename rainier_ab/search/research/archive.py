@@ -38,6 +38,7 @@ class ArchiveEntry:
 
     @property
     def merit(self) -> float:
+        """Its score, where an undefined one is the worst."""
         return -math.inf if self.score is None else self.score
 
     @property

@@ -137,6 +137,3 @@ class SearchContext:
             row["kind"] = ROW_KIND
             row["detail"] = each.card.extension | {"evaluations": each.evaluations}
         append_rows(self.workspace.store, transaction, rows)
-
-
-pin_setting = pin_data

@@ -45,6 +45,7 @@ class PinnedData(StrictModel):
 
     @property
     def spec_keys(self) -> dict[str, Any]:
+        """The keys of an experiment's spec that say the same."""
         window = {"train": str(self.train), "holdout": str(self.holdout)}
         return {"window": window, "cost_bps": self.cost_bps, "tuned": True}
 
@@ -92,6 +93,7 @@ class Step(_Record, frozen=True):
 
     @property
     def faults(self) -> tuple[Fault, ...]:
+        """Its refusals, and then its verdict unless that is one of them."""
         is_new = self.verdict not in self.refusals
         return (*self.refusals, self.verdict) if self.verdict and is_new else self.refusals
 

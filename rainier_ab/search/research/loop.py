@@ -53,7 +53,7 @@ class ModelSpending:
         else:
             rows = self._store.read(CALLS, revision=revision)
             rows = rows.filter(pc.greater(rows["revision"], self._revision))
-            made = [Call(**row) for row in rows.select(CALLS.schema.names).to_pylist()]
+            made = CALLS.records(rows)
         self._revision = revision
         self.usd -= sum(call.budgeted_usd or 0 for call in made)
         self.unpriced_tokens -= sum(call.tokens for call in made if call.budgeted_usd is None)
@@ -83,6 +83,7 @@ class ResearchLoop:
 
     @property
     def best(self) -> ArchiveEntry:
+        """The best candidate that has been kept."""
         assert self.archive.best is not None
         return self.archive.best
 

@@ -10,7 +10,13 @@ import rainier_ab as ab
 from benchmarks.planted_market import EDGE, closes, workspace_with
 from benchmarks.research_bar import verdict
 from rainier_ab.candidates.rules.halts import read_halts
-from rainier_ab.errors import NotFoundError, RefusedError
+from rainier_ab.errors import (
+    InvalidOptionError,
+    MissingDataError,
+    NotFoundError,
+    RefusedError,
+    SealedDaysError,
+)
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
@@ -310,15 +316,16 @@ def test_the_command_prints_one_document_and_names_mistakes(market, cli):
     assert [run.id for run in read_records(market.store, ResearchRun)] == [result["run_id"]]
     assert result["run_id"] in cli(market, "research-log").out
     (market.champions / "typo.yaml").write_text("type: rules\nuniverse: [S0]\nentry: {when: true}")
-    for arguments, message in [
-        (["typo"], "no prices are stored for S0"),
-        (["nothing"], "unknown champion file"),
-        (["start", "--base-url", "http://127.0.0.1:1/v1"], "needs --model"),
-        (["start", "--from", "2022-03-01"], "kept unseen"),
-        (["champion"], "No money-flow books"),
+    for file, options, kind, named in [
+        ("typo", {}, MissingDataError, "S0"),
+        ("nothing", {}, NotFoundError, "nothing"),
+        ("start", {"base_url": "http://127.0.0.1:1/v1"}, InvalidOptionError, "--model"),
+        ("start", {"first": "2022-03-01"}, SealedDaysError, "2022-03-01"),
+        ("champion", {}, MissingDataError, "books"),
     ]:
-        printed = cli(market, "research", *arguments)
-        assert printed.status == 1 and message in printed.err
+        with pytest.raises(kind, match=named):
+            run_research(market, file, **options)
+    assert cli(market, "research", "typo").status == 1
 
 
 @pytest.mark.local_model

@@ -1,1 +1,0 @@
-"""The search space of a paper strategy."""

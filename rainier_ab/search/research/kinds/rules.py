@@ -1,5 +1,0 @@
-"""The search space of a paper strategy."""
-
-from operator import attrgetter
-
-RulesKind = attrgetter("space")

@@ -110,6 +110,12 @@ class Scorecard:
         return {f"{name}_without_suspects": value for name, value in rewards}
 
     @property
+    def moved_by_suspects(self) -> list[str]:
+        """The rewards that differ between the two readings."""
+        other = self.rewards_without_suspects
+        return [name for name in other if readings_differ(self.rewards, {name: other[name]})]
+
+    @property
     def rests_on_suspects(self) -> bool:
         return readings_differ(self.rewards, self.rewards_without_suspects)
 

@@ -12,6 +12,7 @@ from rainier_ab.errors import InvalidOptionError, RefusedError
 from rainier_ab.forward.change_log import (
     OPERATOR_ASKED,
     Change,
+    Objections,
     applied_changes,
     find_change,
     store_change,
@@ -40,19 +41,25 @@ class Mandate(StrictModel):
     revert_at_loss_pct: Annotated[float, Field(gt=0, lt=100)]
     params: dict[str, Leeway]
 
-    def excesses(self, morning: Strategy, before: Strategy, after: Strategy) -> list[str]:
+    def excesses(self, morning: Strategy, before: Strategy, after: Strategy) -> Objections:
         """Each way that a change exceeds it. `morning` is the strategy before the day's changes."""
-        reasons = []
+        reasons: Objections = []
         for setting, (_, value) in differences(before, after).items():
             name = setting.removeprefix("params.")
             if name == setting or name not in self.params.keys() & morning.params or value is None:
-                reasons.append(f"{setting} is not among the parameters in {POLICY_FILE}.")
+                reasons.append(
+                    ("not_in_mandate", f"{setting} is not among the parameters in {POLICY_FILE}.")
+                )
                 continue
             (low, high), rate = self.params[name].range, self.params[name].per_day
             if not low <= value <= high:
-                reasons.append(f"{setting} would leave its range of {low:g} to {high:g}.")
+                reasons.append(
+                    ("out_of_range", f"{setting} would leave its range of {low:g} to {high:g}.")
+                )
             elif abs(value - morning.params[name]) > rate + _ROUNDING:
-                reasons.append(f"{setting} would move by more than {rate:g} in a day.")
+                reasons.append(
+                    ("too_fast", f"{setting} would move by more than {rate:g} in a day.")
+                )
         return reasons
 
 
@@ -85,27 +92,30 @@ def apply_policy(workspace: Workspace, change: Change) -> Change:
     if policy.mode < QUEUE:
         return change
     if mandate := policy.mandate(change.strategy):
-        held = [*change.held_because, *_objections(workspace, mandate, change)]
+        change = change.objected_to(_objections(workspace, mandate, change))
     else:
-        held = [*change.held_because, f"{POLICY_FILE} lets this strategy change nothing by itself."]
-    if held or mandate is None:
-        return change.model_copy(update={"status": "queued", "held_because": tuple(held)})
+        sentence = f"{POLICY_FILE} lets this strategy change nothing by itself."
+        change = change.objected_to([("no_mandate", sentence)])
+    if change.objections or mandate is None:
+        return change.model_copy(update={"status": "queued"})
     update = {"decided_by": "jury", "revert_at_loss_pct": mandate.revert_at_loss_pct}
     return change.model_copy(update={"status": "applied", **update})
 
 
-def _objections(workspace: Workspace, mandate: Mandate, change: Change) -> list[str]:
+def _objections(workspace: Workspace, mandate: Mandate, change: Change) -> Objections:
     store = workspace.store
     paper, close = find_paper(store, change.strategy), last_close(store)
     morning = next((old for day, old in paper.earlier if day >= close), paper.strategy)
     objections = mandate.excesses(morning, paper.strategy, Strategy.model_validate(change.after))
     if any(paper.halts_among(halts_in_force(workspace))):
-        objections.append("A halt is in force.")
+        objections.append(("halted", "A halt is in force."))
     if any(it.decided_by == "loss trigger" for it in applied_changes(store, paper.name)[-1:]):
-        objections.append("The loss trigger has fired, and no person has approved a change since.")
+        objections.append(
+            ("loss_trigger", "The loss trigger has fired, and you have approved no change since.")
+        )
     was, becomes = change.effect["sharpe"]
     if becomes is None or (was is not None and becomes < was):
-        objections.append("It lowers the Sharpe ratio on train.")
+        objections.append(("lowers_sharpe", "It lowers the Sharpe ratio on train."))
     return objections
 
 

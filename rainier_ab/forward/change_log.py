@@ -34,6 +34,25 @@ Severity = Literal["critical", "major", "minor"]
 Confidence = Annotated[float, Field(ge=0, le=1)]
 Status = Literal["refused", "reported", "queued", "rejected", "applied", "undone"]
 Decider = Literal["operator", "jury", "loss trigger"]
+# Why a change needs a person.
+Objection = Literal[
+    "no_jury",
+    "no_critic",
+    "critical_issue",
+    "critic_unsure",
+    "no_judge",
+    "judge_against",
+    "judge_unsure",
+    "no_mandate",
+    "not_in_mandate",
+    "out_of_range",
+    "too_fast",
+    "halted",
+    "loss_trigger",
+    "lowers_sharpe",
+    "suspect_moves",
+]
+Objections = list[tuple[Objection, str]]  # Each with a sentence for the operator.
 OPERATOR_ASKED = "The operator asked."
 
 
@@ -80,7 +99,8 @@ class Change(BaseModel, Result, frozen=True):
     effect: dict[str, tuple[float | None, float | None]] = {}  # Before and after, on train.
     jury: Jury = Jury()
     refusals: tuple[Fault, ...] = ()
-    held_because: tuple[str, ...] = ()  # Why it needs a person.
+    held_because: tuple[str, ...] = ()  # Why it needs a person, in sentences.
+    objections: tuple[Objection, ...] = ()  # The same, for programs. Earlier releases stored none.
     decided_by: Decider | None = None
     edits: dict[str, Any] = {}  # The operator's, on approving it.
     note: str = ""
@@ -91,6 +111,12 @@ class Change(BaseModel, Result, frozen=True):
     def diff(self) -> dict[str, tuple[Any, Any]]:
         """The old and new value of each setting that it moves."""
         return differences(*map(Strategy.model_validate, (self.before, self.after)))
+
+    def objected_to(self, objections: Objections) -> "Change":
+        """The same change, with more reasons why it needs a person."""
+        kinds = (*self.objections, *(kind for kind, _ in objections))
+        sentences = (*self.held_because, *(sentence for _, sentence in objections))
+        return self.model_copy(update={"objections": kinds, "held_because": sentences})
 
     def summary(self) -> str:
         """The settings that it moves, on one line."""

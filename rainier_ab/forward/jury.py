@@ -19,6 +19,8 @@ from rainier_ab.forward.change_log import (
     Change,
     Criticism,
     Jury,
+    Objection,
+    Objections,
     Ruling,
     Severity,
     applied_changes,
@@ -66,7 +68,7 @@ class Hearing:
 
     critic: Criticism | None
     judge: Ruling | None
-    doubts: list[str]  # Each sends the change to a person.
+    doubts: Objections  # Each sends the change to a person.
     faults: list[Fault]
 
 
@@ -76,7 +78,7 @@ def hear(gateway: Gateway, model: Model, case: Mapping[str, Any], figures: Figur
     heard = gateway.ask(Question("critic", model, _CRITIC, prompt, Criticism, 0.3))
     faults = [fault for faults in heard.rejections for fault in faults]
     if (criticism := heard.output) is None:
-        return Hearing(None, None, ["The critic gave no valid answer."], faults)
+        return Hearing(None, None, [("no_critic", "The critic gave no valid answer.")], faults)
     # An issue counts even where its figure is wrong, or a slip would help the change through.
     issues = []
     for issue in criticism.issues:
@@ -90,16 +92,21 @@ def hear(gateway: Gateway, model: Model, case: Mapping[str, Any], figures: Figur
     }
     ruled = gateway.ask(Question("jury", model, _JUDGE, json.dumps(seen), Ruling, 0.0))
     faults += [fault for faults in ruled.rejections for fault in faults]
-    ruling, least = ruled.output, f"is under {MIN_CONFIDENCE}."
-    doubts = {
-        "The critic found a critical issue.": counts["critical"],
-        f"The critic's confidence {least}": criticism.confidence < MIN_CONFIDENCE,
-        "The judge gave no valid answer.": ruling is None,
-        "The judge did not approve.": ruling and not ruling.approve,
-        f"The judge's confidence {least}": ruling and ruling.confidence < MIN_CONFIDENCE,
-    }
     criticism = criticism.model_copy(update={"issues": tuple(issues)})
-    return Hearing(criticism, ruling, [doubt for doubt, holds in doubts.items() if holds], faults)
+    return Hearing(criticism, ruled.output, _doubts(criticism, ruled.output), faults)
+
+
+def _doubts(criticism: Criticism, ruling: Ruling | None) -> Objections:
+    is_critical = any(issue.severity == "critical" for issue in criticism.issues)
+    low = f"confidence is under {MIN_CONFIDENCE}."
+    doubts: list[tuple[Objection, object, str]] = [
+        ("critical_issue", is_critical, "The critic found a critical issue."),
+        ("critic_unsure", criticism.confidence < MIN_CONFIDENCE, f"The critic's {low}"),
+        ("no_judge", ruling is None, "The judge gave no valid answer."),
+        ("judge_against", ruling and not ruling.approve, "The judge did not approve."),
+        ("judge_unsure", ruling and ruling.confidence < MIN_CONFIDENCE, f"The judge's {low}"),
+    ]
+    return [(kind, sentence) for kind, holds, sentence in doubts if holds]
 
 
 def propose_change(
@@ -163,7 +170,7 @@ def propose_change(
 
     after = Strategy.model_validate(variant.candidate.settings)
     card = context.reveal(as_candidate(after, "after"))
-    hearing = Hearing(None, None, ["No model was given, so no jury heard it."], [])
+    hearing = Hearing(None, None, [("no_jury", "No model was given, so no jury heard it.")], [])
     if model:
         case |= {"change": describe(differences(paper.strategy, after), 600)}
         figures = card_figures(usual, "before.") | card_figures(card, "after.")
@@ -177,8 +184,7 @@ def propose_change(
         effect={reward: (usual.rewards[reward], card.rewards[reward]) for reward in _EFFECTS},
         jury=Jury(proposer=asked, critic=hearing.critic, judge=hearing.judge),
         refusals=(*faults, *hearing.faults),
-        held_because=(*hearing.doubts, *_lowers_without_suspects(usual, card)),
-    )
+    ).objected_to(hearing.doubts + _lowers_without_suspects(usual, card))
     # The models took time, so the policy and the halts are read again, and under the lock.
     with store.locked():
         catch_up(workspace)
@@ -188,11 +194,12 @@ def propose_change(
     return change
 
 
-def _lowers_without_suspects(before: Scorecard, after: Scorecard) -> list[str]:
+def _lowers_without_suspects(before: Scorecard, after: Scorecard) -> Objections:
     was, becomes = (card.rewards_without_suspects["sharpe"] for card in (before, after))
     is_lower = was is not None and (becomes is None or becomes < was)
     is_in_doubt = is_lower and (before.rests_on_suspects or after.rests_on_suspects)
-    return ["Without the suspect moves, it lowers the Sharpe ratio on train."] * is_in_doubt
+    sentence = "Without the suspect moves, it lowers the Sharpe ratio on train."
+    return [("suspect_moves", sentence)] if is_in_doubt else []
 
 
 def _ask(

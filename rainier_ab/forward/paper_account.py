@@ -4,7 +4,7 @@ An account does what it recorded, and then what it signals, less what a halt sto
 are not settings, so no strategy or model can loosen them.
 """
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -145,7 +145,7 @@ class PaperAccount:
         """The symbols that it would hold after the open that follows `session`."""
         return [self.corpus.symbols[code] for code in self.run.picks[session] if code >= 0]
 
-    def new_decisions(self, redone: Container[date]) -> Iterator[Decision]:
+    def new_decisions(self, redone: Window | None) -> Iterator[Decision]:
         """The decisions of its unsettled days that differ from the log's, `redone` ones marked."""
         span, name, now = self.strategy.span, self.paper.name, clock.now()
         for session in range(max(span.first, self.strategy.settled + 1), span.last + 1):
@@ -163,7 +163,7 @@ class PaperAccount:
                     data_revision=self.corpus.revision,
                     kind="paper",
                     equity=equity,
-                    redone=day in redone,
+                    redone=redone is not None and day in redone,
                 )
 
     def without_suspects(self) -> tuple[Simulation, list[Suspect]]:

@@ -152,8 +152,7 @@ def require_runnable(workspace: Workspace, file: StrategyFile, cost_bps: float) 
 
 def _trade(workspace: Workspace) -> list[PaperAccount]:
     trading = simulate_accounts(workspace)
-    redone = trading.redone or ()
-    decisions = [it for account in trading.accounts for it in account.new_decisions(redone)]
+    decisions = [it for account in trading.accounts for it in account.new_decisions(trading.redone)]
     with workspace.store.transaction() as transaction:
         withdrawals = [replace(halt, action="withdraw") for halt in trading.withdrawn]
         append_halts(transaction, withdrawals + trading.tripped)

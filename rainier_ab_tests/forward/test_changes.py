@@ -113,26 +113,27 @@ def test_in_mode_two_a_person_approves_edits_rejects_and_undoes(paper, cli):
 @pytest.mark.parametrize(
     ("edits", "answers", "why"),
     [
-        ({"params.n": 24}, {}, "more than 5 in a day"),
-        ({"params.n": 21}, {}, "leave its range"),
-        ({"params.n": 34}, {}, "lowers the Sharpe"),
-        ({"params.stop": 3}, {}, "not among the parameters"),
-        ({"exit.when": "close < sma(9)"}, {}, "not among the parameters"),
-        ({}, {"critic": CONTENT | {"confidence": 0.84}}, "critic's confidence"),
+        ({"params.n": 24}, {}, "too_fast"),
+        ({"params.n": 21}, {}, "out_of_range"),
+        ({"params.n": 34}, {}, "lowers_sharpe"),
+        ({"params.stop": 3}, {}, "not_in_mandate"),
+        ({"exit.when": "close < sma(9)"}, {}, "not_in_mandate"),
+        ({}, {"critic": CONTENT | {"confidence": 0.84}}, "critic_unsure"),
         (
             {},
             {"critic": CONTENT | {"issues": [{"severity": "critical", "text": "Sharpe 77."}]}},
-            "critical",
+            "critical_issue",
         ),
-        ({}, {"critic": "Fine by me."}, "critic gave no valid"),
-        ({}, {"judge": APPROVAL | {"confidence": 0.84}}, "judge's confidence"),
-        ({}, {"judge": APPROVAL | {"approve": False}}, "did not approve"),
+        ({}, {"critic": "Fine by me."}, "no_critic"),
+        ({}, {"judge": APPROVAL | {"confidence": 0.84}}, "judge_unsure"),
+        ({}, {"judge": APPROVAL | {"approve": False}}, "judge_against"),
     ],
 )
 def test_in_mode_three_any_doubt_or_excess_goes_to_a_person(paper, edits, answers, why):
     trust(paper, 3)
     change = propose(paper, edits or {"params.n": 26}, **answers)
-    assert change.status == "queued" and why in " ".join(change.held_because)
+    assert change.status == "queued" and why in change.objections
+    assert len(change.held_because) == len(change.objections)
     assert params(paper)["n"] == 30
 
 
@@ -142,7 +143,7 @@ def test_in_mode_three_a_days_changes_add_up_and_a_halt_holds_them(paper):
     arrive(paper, STARTED, STARTED + 1)
     assert propose(paper, {"params.n": 23}).status == "applied"
     halt(paper, "wave")
-    assert "A halt is in force." in propose(paper, {"params.n": 22}).held_because
+    assert "halted" in propose(paper, {"params.n": 22}).objections
 
 
 def test_a_change_of_its_own_is_reverted_when_the_loss_trigger_fires(paper):
@@ -157,7 +158,7 @@ def test_a_change_of_its_own_is_reverted_when_the_loss_trigger_fires(paper):
     assert params(paper)["n"] == 30
     changes = [(change.author, change.status) for change in read_changes(paper.store)]
     assert changes == [("stand-in", "undone"), ("loss trigger", "applied")]
-    assert "loss trigger has fired" in propose(paper, {"params.n": 26}).held_because[0]
+    assert propose(paper, {"params.n": 26}).objections[0] == "loss_trigger"
 
 
 def test_a_change_rewrites_no_past_trade_and_sizes_the_next(paper):
@@ -200,7 +201,7 @@ def test_no_change_sheds_a_halt_that_came_with_the_settings(paper):
     (paper.root / "trust.yaml").write_text(yaml.safe_dump(policy))
     with jury({"params.n": 26}) as server:
         change = propose_change(paper, "renamed", server.model())
-    assert change.held_because == ("A halt is in force.",)
+    assert change.objections == ("halted",)
     approve(paper, change.id)
     assert [(len(it.halts), it.orders) for it in paper_status(paper)] == [(1, [])] * 2
 

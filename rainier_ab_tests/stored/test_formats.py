@@ -106,7 +106,8 @@ def test_a_stored_score_that_a_replay_does_not_give_is_found_at_every_stage(stor
         card["scorecards"][0]["rewards"]["sharpe"] = 9.0
         card_path(stored, run_id).write_text(json.dumps(card))
         (difference,) = ab.replay_run(stored, run_id).differences
-        assert difference.startswith("champion.rewards.sharpe: was 9.0")
+        name = card["scorecards"][0]["candidate_id"]
+        assert difference.startswith(f"{name}.rewards.sharpe: was 9.0")
         assert read_card(stored, run_id).scorecards[0].rewards["sharpe"] == 9.0
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
@@ -20,7 +20,7 @@ from rainier_ab.errors import (
 )
 from rainier_ab.extras import require_extra
 from rainier_ab.forward import clock
-from rainier_ab.forward.decisions import SHADOW
+from rainier_ab.forward.decisions import DECISIONS
 from rainier_ab.market.history import WARM_UP_SESSIONS, priced_days
 from rainier_ab.market.inbox import awaited_bars, edit_state, read_state
 from rainier_ab.market.quality import RECENT_SESSIONS
@@ -29,7 +29,7 @@ from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.readers.prices import SETTLING
 from rainier_ab.market.readers.web import NoDataError, NotAskedError, time_limit
 from rainier_ab.market.tables import ACTIONS, BOOKS, Action, read_current
-from rainier_ab.store.tables import Store, Table
+from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
@@ -43,19 +43,16 @@ _IF_OUTAGE = "It will be asked again. To ask now, run `rainier-ab ingest yahoo -
 _IF_GONE = "If it was delisted or renamed, ingest a file of actions that says so."
 
 
-def missing_sessions(
-    workspace: Workspace, last: date, holdings: Sequence[Table] = ()
-) -> dict[str, Dates]:
+def missing_sessions(workspace: Workspace, last: date) -> dict[str, Dates]:
     """For each symbol that lacks any, its sessions with no bar, up to and including `last`.
 
     A symbol is needed from a warm-up before it was first listed or picked, until its last hold has
     ended. Old books count too: history for only today's leaders would flatter every replay.
-    `holdings` are further tables with a `date` and its `symbols`, as the shadow has.
     """
     store, calendar = workspace.store, workspace.calendar
     experiments = [plan.experiment for plan in read_roster(workspace).plans]
     named = {workspace.settings.benchmark}.union(*(it.scope.symbols for it in experiments))
-    used = _spans([*_uses(store, holdings), *((symbol, last) for symbol in named)])
+    used = _spans([*_uses(store), *((symbol, last) for symbol in named)])
     earliest = min(span.first for span in used.values())
     used |= dict.fromkeys(named, Window(min(earliest, last), last))
     ends = _follow_actions(store, used)
@@ -78,15 +75,16 @@ def missing_sessions(
     return missing
 
 
-def _uses(store: Store, holdings: Sequence[Table]) -> Iterator[tuple[str, date]]:
+def _uses(store: Store) -> Iterator[tuple[str, date]]:
     """Symbols, with the first and last day on which each was listed, held or awaited."""
     books = store.read(BOOKS, columns=["symbol", "data_date", "ranking_type"])
     books = books.filter(pc.field("ranking_type") == "top100")
-    uses = [pa.table({"symbol": books["symbol"], "date": books["data_date"]})]
-    for table in (SHADOW, *holdings):
-        rows = store.read(table, columns=["date", "symbols"])
-        days = rows["date"].take(pc.list_parent_indices(rows["symbols"]))
-        uses.append(pa.table({"symbol": pc.list_flatten(rows["symbols"]), "date": days}))
+    held = store.read(DECISIONS, columns=["date", "symbols"])
+    days_held = held["date"].take(pc.list_parent_indices(held["symbols"]))
+    uses = [
+        pa.table({"symbol": books["symbol"], "date": books["data_date"]}),
+        pa.table({"symbol": pc.list_flatten(held["symbols"]), "date": days_held}),
+    ]
     spans = pa.concat_tables(uses).group_by("symbol").aggregate([("date", "min"), ("date", "max")])
     for row in spans.to_pylist():
         yield from ((row["symbol"], row[end]) for end in ("date_min", "date_max"))
@@ -125,8 +123,6 @@ class Pace:
     rests: bool = True  # Whether a symbol is left for RETRY_AFTER between tries.
 
 
-# Dagster gives a tick 60 seconds by default.
-TICK = Pace(seconds=10, seconds_an_ingest=30)
 COMMAND = Pace(seconds=float("inf"), seconds_an_ingest=120, waits=(2, 10), rests=False)
 NO_FETCHING = Pace(seconds=0, seconds_an_ingest=0)
 
@@ -158,7 +154,7 @@ class _Attempts(BaseModel):
     of: dict[str, _Attempt] = {}
 
 
-def fill_prices(workspace: Workspace, pace: Pace, holdings: Sequence[Table] = ()) -> Fill:
+def fill_prices(workspace: Workspace, pace: Pace) -> Fill:
     """Fetch what `missing_sessions` finds, if `fill_prices` is set. A failure stops nothing."""
     if not workspace.settings.fill_prices:
         return Fill()
@@ -166,7 +162,7 @@ def fill_prices(workspace: Workspace, pace: Pace, holdings: Sequence[Table] = ()
     last = calendar.shift(calendar.day_known(now - SETTLING), -1)
     try:
         require_extra("yfinance", "yahoo")
-        missing, attempts = _missing(workspace, last, holdings)
+        missing, attempts = _missing(workspace, last)
     except RainierError as error:
         return Fill([f"fill_prices: {error}"])
     due = [it for it in missing if _is_due(attempts.get(it), missing[it], last, now, pace)]
@@ -196,16 +192,14 @@ def fill_prices(workspace: Workspace, pace: Pace, holdings: Sequence[Table] = ()
                     attempt.answered = _answered(workspace, attempt, first)
                 memory.of[symbol] = attempt
     if is_changed:
-        missing, attempts = _missing(workspace, last, holdings)
+        missing, attempts = _missing(workspace, last)
     recent = calendar.shift(last, -RECENT_SESSIONS)
     return Fill(_faults(missing, attempts, recent, last), bool(groups))
 
 
-def _missing(
-    workspace: Workspace, last: date, holdings: Sequence[Table]
-) -> tuple[dict[str, Dates], dict[str, _Attempt]]:
+def _missing(workspace: Workspace, last: date) -> tuple[dict[str, Dates], dict[str, _Attempt]]:
     """The sessions that Yahoo may yet have, and what became of asking for them."""
-    missing = missing_sessions(workspace, last, holdings)
+    missing = missing_sessions(workspace, last)
     memory = read_state(workspace.store, "fill", _Attempts)
     if memory.of.keys() - missing.keys():
         with edit_state(workspace.store, "fill", _Attempts) as memory:

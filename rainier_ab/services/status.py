@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Dates
+from rainier_ab.documents import read_document
 from rainier_ab.errors import RainierError
 from rainier_ab.experiments.catalog import load_experiment, readable_specs, spec_paths
 from rainier_ab.experiments.champion import champion_names, load_champion
@@ -225,6 +226,9 @@ def _changed_champions(workspace: Workspace) -> Iterator[Finding]:
     for name in champion_names(workspace):
         # `validate` names a broken file, and so does each experiment that needs it.
         with suppress(RainierError):
+            # Checking a file's settings loads the code of its type, which most files can skip.
+            if read_document(workspace.champions / name, name).content.get("version", 1) == 1:
+                continue
             if (header := load_champion(workspace, name).header).version > 1:
                 about = [f"version {header.version}", header.created, header.note]
                 detail = ", ".join(filter(None, about))

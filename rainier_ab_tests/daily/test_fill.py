@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from dataclasses import replace
 from datetime import date, timedelta
 from threading import Event
 
@@ -13,8 +12,8 @@ import pytest
 import rainier_ab as ab
 from rainier_ab.daily import price_fill
 from rainier_ab.daily.intake import take_files
-from rainier_ab.daily.price_fill import COMMAND, NO_FETCHING, TICK, fill_prices, missing_sessions
-from rainier_ab.forward.paper_log import PAPER_DAYS
+from rainier_ab.daily.price_fill import COMMAND, NO_FETCHING, Pace, fill_prices, missing_sessions
+from rainier_ab.forward.decisions import DECISIONS
 from rainier_ab.market.tables import PRICES as BARS
 from rainier_ab.market.tables import read_current
 from rainier_ab.services.shadow import update_shadows
@@ -104,12 +103,12 @@ def test_a_paper_holding_is_needed_until_its_last_hold_has_ended(empty, tmp_path
     held = [{"date": date(2025, 3, 3), "symbols": ["OLD", "FB", "GONE"]}]
     held += [{"date": date(2025, 6, 2), "symbols": ["FB"]}]
     with empty.store.transaction() as transaction:
-        transaction.append(PAPER_DAYS, pa.Table.from_pylist(held, PAPER_DAYS.schema))
+        transaction.append(DECISIONS, pa.Table.from_pylist(held, DECISIONS.schema))
     (path := tmp_path / "actions.csv").write_text(
         "symbol,date,action,new_symbol\nFB,2025-05-01,rename,META\nGONE,2025-03-10,delisting,\n"
     )
     ab.ingest(empty, path)
-    missing = missing_sessions(empty, date(2025, 6, 3), [PAPER_DAYS])
+    missing = missing_sessions(empty, date(2025, 6, 3))
     assert {symbol: str(days[-1]) for symbol, days in missing.items()} == {
         "OLD": "2025-04-14",
         "FB": "2025-04-30",
@@ -124,7 +123,7 @@ def test_a_paper_holding_is_needed_until_its_last_hold_has_ended(empty, tmp_path
 
 def test_todays_bar_is_not_asked_for_until_it_has_settled(daily, market, set_clock):
     set_clock(daily.calendar.closes_at(DAY) + timedelta(minutes=5))
-    assert not fill_prices(daily, TICK).faults and not market.asked
+    assert not fill_prices(daily, COMMAND).faults and not market.asked
 
 
 def test_a_delisted_ticker_is_named_and_asked_for_six_times_a_session(daily, market, set_clock):
@@ -133,7 +132,7 @@ def test_a_delisted_ticker_is_named_and_asked_for_six_times_a_session(daily, mar
     for minutes in [0, 0, 1, 2, 6, 30, 36, 156, 516, 1000, 1100]:
         set_clock(evening(DAY) + timedelta(minutes=minutes))
         requests = market.requests
-        (fault,) = fill_prices(daily, replace(TICK, seconds=60)).faults
+        (fault,) = fill_prices(daily, Pace(60, 30)).faults
         assert gone in fault and "delisted" in fault
         times += [minutes] * (market.requests > requests)
     assert times == [0, 1, 6, 36, 156, 516]
@@ -188,11 +187,11 @@ def test_tickers_that_always_fail_do_not_keep_the_rest_waiting(daily, market):
     assert len(faults) == 1 and {(it, DAY) for it in listed(START)[3:]} <= closes(daily).keys()
 
 
-def test_a_tick_does_not_wait_for_a_yahoo_that_hangs(daily, market, monkeypatch):
+def test_a_fill_does_not_wait_for_a_yahoo_that_hangs(daily, market, monkeypatch):
     release, began = Event(), time.monotonic()
     monkeypatch.setattr(market, "chart", lambda *_: release.wait(30) and (503, ""))
     try:
-        result = fill_prices(daily, replace(TICK, seconds_an_ingest=0.2))
+        result = fill_prices(daily, Pace(10, seconds_an_ingest=0.2))
     finally:
         release.set()
     assert result.faults and not result.is_unfinished and time.monotonic() - began < 20

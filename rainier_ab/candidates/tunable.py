@@ -12,6 +12,7 @@ from rainier_ab.arrays import Floats, Ints
 from rainier_ab.candidates.overrides import flat_settings, overridden
 from rainier_ab.candidates.protocol import Candidate, CostlyReplay, Ranges, Replay
 from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.quality import survivorship_warnings
 from rainier_ab.scoring.equity import Equity
 from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
 from rainier_ab.scoring.rewards import Reward
@@ -128,7 +129,12 @@ class Tunable:
 
     def data_warnings(self, span: Span) -> list[str]:
         """What is suspect in the candidate, or missing from its data."""
-        return self.candidate.type.warnings(self.data.corpus, span, [self.candidate])
+        corpus = self.data.corpus
+        has_bar = ~np.isnan(corpus.bars.close[:, span.first : span.last + 1])
+        return [
+            *self.candidate.type.warnings(corpus, span, [self.candidate]),
+            *survivorship_warnings(has_bar, corpus.calendar.sessions_a_year),
+        ]
 
     def result_warnings(self, runs: Iterable[tuple[Span, Values]], held: str) -> list[str]:
         """What the rewards of these runs leave out. `held` says when their positions were open."""

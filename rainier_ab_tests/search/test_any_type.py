@@ -109,6 +109,11 @@ def test_a_value_at_a_bound_is_flagged_unless_the_setting_can_go_no_further(work
     assert [name for name in ranges if any(name in flag for flag in flags)] == ["basket_size"]
 
 
+def test_a_tuned_screener_is_warned_of_survivors_as_a_run_is(real):
+    tuned = ab.tune(real, "champion", ranges={"basket_size": (4, 6)}, evaluations=20)
+    assert any(warning.startswith("Survivorship") for warning in tuned.warnings)
+
+
 def test_a_skill_is_not_tuned(workspace):
     (workspace.champions / "asks.yaml").write_text("type: skill")
     with pytest.raises(RefusedError, match="research"):

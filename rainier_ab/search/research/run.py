@@ -15,7 +15,7 @@ from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.candidates.search_space import override_between, search_space_of
 from rainier_ab.digests import digest
 from rainier_ab.errors import InvalidOptionError, RainierError, RefusedError
-from rainier_ab.experiments.champion import Champion, load_champion, read_subject
+from rainier_ab.experiments.champion import Champion, load_champion
 from rainier_ab.experiments.ledger import Ledger, pin_holdout
 from rainier_ab.llm.budget import BudgetSpentError
 from rainier_ab.llm.gateway import Gateway
@@ -264,11 +264,3 @@ def _alone(workspace: Workspace, run_id: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def run_research(workspace: Workspace, file: str | Path, plan: ResearchPlan) -> Research:
-    """`search`, by the name of the champion's file."""
-    return search(workspace, read_subject(workspace, file), plan)
-
-
-__all__ = ["Research", "ResearchPlan", "chosen_model", "run_research", "search"]

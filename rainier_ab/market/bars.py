@@ -107,6 +107,7 @@ class Stoppages(NamedTuple):
 
     @property
     def is_paid_out(self) -> Flags:
+        """Which lasted long enough for holders to be paid out."""
         return self.end - self.first >= SESSIONS_BEFORE_PAYOUT
 
     def covering(self, symbol: int, session: int) -> Flags:

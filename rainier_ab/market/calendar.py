@@ -85,10 +85,12 @@ class Calendar:
 
     @property
     def sessions_a_year(self) -> int:
+        """The count by which returns are annualised."""
         return 365 if self.name == ALWAYS_OPEN else 252
 
     @property
     def timezone(self) -> str:
+        """The name of the exchange's time zone."""
         return timetable(self.name, USUAL_FIRST_YEAR, _usual_last_year()).timezone
 
     def sessions(self, window: Window) -> Dates:

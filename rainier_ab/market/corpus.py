@@ -89,10 +89,12 @@ class Corpus:
 
     @property
     def last(self) -> int:
+        """The number of the window's last session."""
         return len(self.sessions) - 1
 
     @property
     def window(self) -> Window:
+        """The days of the window, without the warm-up."""
         return Window(self.day(self.first), self.day(self.last))
 
     def day(self, session: int) -> date:

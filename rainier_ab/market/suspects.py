@@ -78,6 +78,7 @@ class Suspect:
 
     @property
     def is_jump(self) -> bool:
+        """Whether it is a move in price, and not a stop in trading."""
         return self.looks in (Looks.ACTION, Looks.BAD_BAR)
 
     @property
@@ -89,6 +90,7 @@ class Suspect:
 
     @property
     def command(self) -> str:
+        """The start of the command that settles it."""
         return f"rainier-ab confirm {self.symbol} {self.date}"
 
 

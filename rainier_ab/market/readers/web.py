@@ -86,6 +86,7 @@ class WebApi:
 
     @property
     def key(self) -> str:
+        """Its key, or an empty text if it needs none."""
         key = os.environ.get(self.key_variable or "", "").strip()
         if self.key_variable and not key:
             raise InvalidOptionError(f"{self.name} needs a key. Set {self.key_variable}.")
@@ -144,6 +145,7 @@ class RetryBudget:
 
     @property
     def seconds_left(self) -> float | None:
+        """Until the deadline, or None if there is none."""
         return None if self.deadline is None else max(self.deadline - time.monotonic(), 0)
 
 
@@ -173,6 +175,7 @@ class ServiceRequest:
 
     @property
     def last(self) -> date:
+        """The last day to ask for: --to, or else today."""
         return self.options.last or self.options.now.date()
 
     def symbols(self) -> list[str]:

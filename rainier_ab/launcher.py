@@ -91,7 +91,7 @@ def _directions(workspace: Workspace, url: str, reports: str) -> str:
     return (
         f"The UI is ready, and {workspace.inbox} is being watched.\n"
         f"  assets and checks  {url}/asset-groups\n"
-        f"  paper baskets      {url}/assets/paper_shadow\n"
+        f"  paper baskets      {url}/assets/paper_shadow?view=events\n"
         f"  reports            {reports}/EXPERIMENT"
     )
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -77,6 +78,7 @@ def _halted_picks(workspace: Workspace, plan: Plan, changed: Window) -> list[dat
     """The days of stored picks whose holds a halt kept open until the changed prices."""
     store, calendar = workspace.store, workspace.calendar
     eve = calendar.shift(changed.first, -1)
+    first_held = cache(lambda day: calendar.shift(day, -LONGEST_HOLD))
     is_traded = pc.field("volume").is_null(nan_is_null=True) | (pc.field("volume") > 0)
 
     def symbols(table: Table) -> set[str]:
@@ -92,10 +94,11 @@ def _halted_picks(workspace: Workspace, plan: Plan, changed: Window) -> list[dat
     rows = rows.filter(pc.field("experiment_id") == plan.experiment.id)
     days = rows["date"].take(pc.list_parent_indices(rows["symbols"]))
     picks = pa.table({"symbol": pc.list_flatten(rows["symbols"]), "date": days})
+    picks = picks.group_by(["symbol", "date"]).aggregate([])
     return [
         pick["date"]
         for pick in picks.join(last_trades, "symbol", join_type="inner").to_pylist()
-        if calendar.shift(pick["date_max"], -LONGEST_HOLD) < pick["date"] < pick["date_max"]
+        if first_held(pick["date_max"]) < pick["date"] < pick["date_max"]
     ]
 
 

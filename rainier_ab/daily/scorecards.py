@@ -51,6 +51,7 @@ class ScoreEntry:
 
     @property
     def day(self) -> date:
+        """The last day of its window."""
         return Window.parse(self.card.window).last
 
     @property

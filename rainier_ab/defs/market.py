@@ -74,7 +74,8 @@ def ingest(
     for key in (spec.key for spec in _SOURCES if spec.key in context.selected_asset_keys):
         own = [it for it in sources if key in (SCRAPES, dg.AssetKey(it["table"]))]
         if own or key == SCRAPES or not shows_only_changes(context.run):
-            yield dg.MaterializeResult(asset_key=key, metadata=_ingested(own, revision))
+            metadata, version = _ingested(own, revision), dg.DataVersion(str(revision))
+            yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=version)
     if READABLE.key in context.selected_asset_check_keys:
         announce_errors(intake.faults, shown_faults(context.instance, READABLE.key))
         yield check_result(READABLE.key, intake.faults)

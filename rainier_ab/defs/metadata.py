@@ -50,6 +50,7 @@ class Partition(NamedTuple):
 
     @property
     def data_version(self) -> str:
+        """Changes with anything that it shows."""
         return self.version + self.extras
 
     def of(self, asset: dg.AssetKey) -> dg.AssetMaterialization:

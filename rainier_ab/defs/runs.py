@@ -53,6 +53,7 @@ class Task(BaseModel, frozen=True):
 
     @property
     def name(self) -> str:
+        """The same for tasks that do the same work."""
         return digest(self.model_dump(exclude={"after"}))
 
     def request(self, instance: dg.DagsterInstance) -> dg.RunRequest:

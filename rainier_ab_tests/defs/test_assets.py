@@ -142,6 +142,18 @@ def test_what_tells_candidates_apart_is_at_the_ends_of_a_name(key, name):
     assert (partition_name(key), candidate_key(name), candidate_key(key)) == (name, key, key)
 
 
+def test_materializing_one_table_by_hand_ingests_the_inbox(fed):
+    daemon = Daemon(fed)
+    feed.drop_days(fed, feed.LATER[0])
+    assets = [dg.AssetKey("prices"), dg.AssetKey("series")]
+    assert daemon.launch(
+        dg.RunRequest(job_name="shadow_and_checks", asset_selection=assets)
+    ).success
+    assert fed.store.extent(PRICES).last == feed.LATER[0]
+    assert daemon.shown("prices")["sources"][0]["last"] == str(feed.LATER[0])
+    assert (daemon.shown("series")["rows_added"], daemon.shown("books")) == (0, None)
+
+
 def test_each_asset_depends_on_what_it_reads(fed):
     graph = Daemon(fed).definitions.resolve_asset_graph()
     nodes = {node.key.path[0]: node for node in graph.asset_nodes}

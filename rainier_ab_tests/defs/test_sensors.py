@@ -17,6 +17,7 @@ from rainier_ab.defs.resources import run_lock
 from rainier_ab.defs.runs import Backlog, Task, fail_dead_runs
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.registry import find_rows
+from rainier_ab.market import tables as market_tables
 from rainier_ab_tests import feed
 from rainier_ab_tests.defs.harness import Daemon, embedded_instance, keys_of, materialized
 from rainier_ab_tests.feed import BOOKS, LAST_OF_TRAIN, LATER, PRICES, START, activate, evening
@@ -157,6 +158,19 @@ def test_edits_verdicts_promotions_and_retirements_are_followed(daemon, fed, cli
     assert not shadowed & set(before)
     assert all(daemon.shown("registry_row", f"{key}|{LATER[0]}")["row_id"] for key in shadowed)
     assert daemon.shown("scorecard", f"{old[1]}|{LAST_OF_TRAIN}")["stage"] == "train"
+
+
+def test_the_cursors_of_format_1_lose_neither_their_place_nor_their_waiting_runs(fed):
+    activate(fed)
+    daemon, waiting = Daemon(fed), {"tasks": {"a1": {"job": "corpus_days"}}}
+    first = str(fed.store.extent(market_tables.PRICES).first)
+    daemon.cursors = {
+        "scrape_sensor": json.dumps({"revision": 3, "first_partition": first, "agenda": waiting}),
+        "spec_sensor": json.dumps({"fingerprints": {"trial": "3c25"}, "agenda": waiting}),
+    }
+    results = daemon.settle()
+    assert materialized(results, "corpus")[0] == first
+    assert len(materialized(results, "basket_outcomes")) == 110 * 3
 
 
 def test_a_failed_run_is_tried_again_until_it_succeeds(fed, monkeypatch):

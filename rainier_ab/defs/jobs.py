@@ -4,7 +4,12 @@ from typing import Any
 
 import dagster as dg
 
-from rainier_ab.defs.checks import data_checks, replay_agrees, verdicts_can_decide
+from rainier_ab.defs.checks import (
+    data_checks,
+    replay_agrees,
+    settings_are_valid,
+    verdicts_can_decide,
+)
 from rainier_ab.defs.experiments import paper_shadow, show
 from rainier_ab.defs.market import CORPUS, READABLE, ingest
 from rainier_ab.defs.metadata import OUTCOMES, ROW, SCORECARD
@@ -18,7 +23,7 @@ corpus_job = dg.define_asset_job("corpus_days", [CORPUS])
 shadow_job = dg.define_asset_job(
     "shadow_and_checks",
     dg.AssetSelection.assets(ingest, paper_shadow).without_checks()
-    | dg.AssetSelection.checks(READABLE.key, replay_agrees),
+    | dg.AssetSelection.checks(READABLE.key, settings_are_valid, replay_agrees),
     description="Ingest new data, and record the paper baskets.",
     # The baskets have a deadline, so they pass any backfill in the queue.
     run_tags={"dagster/priority": "5", "rainier/shadow": "true"},

@@ -7,16 +7,20 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
+from rainier_ab.candidates.rules.type import Rules
 from rainier_ab.errors import MissingDataError, NotFoundError, unknown
 from rainier_ab.forward import clock
 from rainier_ab.forward.decisions import DECISIONS, DailyDecisions, paper_decisions
-from rainier_ab.market.tables import PRICES
+from rainier_ab.market.columns import distinct
+from rainier_ab.market.tables import BOOKS, PRICES
 from rainier_ab.store.log import Log, Stamped
 from rainier_ab.store.tables import Store
 
 if TYPE_CHECKING:
     from rainier_ab.candidates.rules.halts import Halt
     from rainier_ab.candidates.rules.settings import Strategy
+
+MOST_STOPPED = 0.05  # The share of a universe that may lack the last bar without being late.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,3 +144,19 @@ def find_paper(store: Store, name: str) -> PaperStrategy:
     if name not in papers:
         raise NotFoundError(unknown("paper strategy", name, papers))
     return papers[name]
+
+
+def awaited_data(store: Store, paper: PaperStrategy) -> str | None:
+    """What it reads that has not reached the last stored close, as when files come one by one."""
+    last, scope = last_close(store), Rules().scope([paper.strategy])
+    if scope.books and (books := store.extent(BOOKS)) and paper.last_day <= books.last < last:
+        return "the money-flow books"
+    named = None if isinstance(paper.strategy.universe, str) else sorted(scope.symbols)
+    then, now = (
+        set(distinct(store.read(PRICES, day, day, columns=["symbol"], symbols=named)["symbol"]))
+        for day in (paper.last_day, last)
+    )
+    # In a large universe, some name has always just stopped trading.
+    if len(late := sorted(then - now)) > MOST_STOPPED * len(then):
+        return f"the prices of {late[0]}" + f" and {len(late) - 1:,} more" * (len(late) > 1)
+    return None

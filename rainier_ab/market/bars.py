@@ -127,7 +127,8 @@ class Delisting(NamedTuple):
 def find_stoppages(is_traded: Flags) -> Stoppages:
     """The stoppages in `is_traded`: [symbol, session], up to the last session with any prices."""
     sessions = is_traded.shape[1]
-    symbol, at = np.nonzero(is_traded[:, 1:] != is_traded[:, :-1])
+    changes = np.flatnonzero(is_traded[:, 1:] != is_traded[:, :-1])
+    symbol, at = np.divmod(changes, max(1, sessions - 1))  # Several times as fast as `nonzero`.
     stops = np.flatnonzero(is_traded[symbol, at])
     has_resumed = np.append(symbol, -1)[stops + 1] == symbol[stops]
     end = np.where(has_resumed, np.append(at, 0)[stops + 1] + 1, sessions)

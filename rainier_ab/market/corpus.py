@@ -20,6 +20,7 @@ from rainier_ab.errors import (
 )
 from rainier_ab.market.actions import CorporateAction, Rebasing, apply_actions
 from rainier_ab.market.bars import (
+    PAYOUT,
     Bars,
     Delisting,
     Stoppages,
@@ -157,6 +158,8 @@ class Corpus:
             if each.action == Action.DELISTING
             and (session := self.session(each.date - timedelta(1)) + 1) <= self.last_priced
         ]
+        if not delistings and not self.stoppages.is_paid_out.any():
+            return np.empty(0, PAYOUT)  # A stress test asks this of each path.
         return find_payouts(self.stoppages, delistings, self.bars.open, self.latest_close)
 
     def _final_price(self, delisting: CorporateAction, session: int) -> float | None:

@@ -1,9 +1,9 @@
 """A backtest's report: one HTML file, with the trades on each symbol's price chart."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 
 from rainier_ab.candidates.rules.simulator import Simulation
 from rainier_ab.candidates.warm_up import tradable_span
@@ -12,10 +12,10 @@ from rainier_ab.report.plots import (
     BENCHMARK,
     CHALLENGER,
     CHAMPION,
+    TEMPLATE,
     Line,
     equity_plot,
     label,
-    styled,
 )
 from rainier_ab.scoring.outcomes import TradeRecord
 from rainier_ab.scoring.scorecard import readings_differ
@@ -47,24 +47,24 @@ def write_backtest_report(solo: SoloExperiment, result: Backtest, run: Simulatio
     )
 
 
-def _price_plot(result: Backtest, run: Simulation, symbol: str) -> go.Figure:
+def _price_plot(result: Backtest, run: Simulation, symbol: str) -> dict[str, Any]:
+    """As plain data, since checking a dozen of plotly's objects takes longer than the backtest."""
     corpus, days = run.corpus, slice(run.span.first, run.span.last + 1)
     closes = corpus.bars.close[corpus.symbols.index(symbol), days]
     dates = np.datetime_as_string(corpus.sessions[days]).tolist()
-    figure = go.Figure(
-        go.Scatter(x=dates, y=closes, name="Close", line={"color": BENCHMARK, "width": 1})
-    )
+    line = {"color": BENCHMARK, "width": 1}
+    traces = [{"x": dates, "y": closes.tolist(), "name": "Close", "line": line}]
     trades = [trade for trade in result.trades if trade.symbol == symbol]
     for name, colour, is_gain in [("Gain", CHAMPION, True), ("Loss", CHALLENGER, False)]:
-        figure.add_trace(_holds([it for it in trades if (it.pnl > 0) == is_gain], name, colour))
+        traces.append(_holds([it for it in trades if (it.pnl > 0) == is_gain], name, colour))
     if held := [position for position in result.open_positions if position.symbol == symbol]:
         x, y = [held[0].entry_date.isoformat()], [held[0].entry_price]
         marker = {"symbol": "triangle-up-open", "size": 9, "color": CHAMPION}
-        figure.add_trace(go.Scatter(x=x, y=y, name="Still held", mode="markers", marker=marker))
-    return styled(figure, 280).update_layout(hovermode="closest")
+        traces.append({"x": x, "y": y, "name": "Still held", "mode": "markers", "marker": marker})
+    return {"data": traces, "layout": {"template": TEMPLATE, "height": 280, "hovermode": "closest"}}
 
 
-def _holds(trades: list[TradeRecord], name: str, colour: str) -> go.Scatter:
+def _holds(trades: list[TradeRecord], name: str, colour: str) -> dict[str, Any]:
     """A line from each entry to its exit."""
     x, y, text, shapes = [], [], [], []
     for trade in trades:
@@ -72,17 +72,17 @@ def _holds(trades: list[TradeRecord], name: str, colour: str) -> go.Scatter:
         y += [trade.entry_price, trade.exit_price, None]
         text += [f"{trade.shares:,g} shares", label(f"{trade.reason}, {trade.net_return:+.1%}"), ""]
         shapes += ["triangle-up" if trade.shares > 0 else "triangle-down", "circle", "circle"]
-    return go.Scatter(
-        x=x,
-        y=y,
-        text=text,
-        name=name,
-        mode="lines+markers",
-        line={"color": colour, "width": 1.6},
-        marker={
+    return {
+        "x": x,
+        "y": y,
+        "text": text,
+        "name": name,
+        "mode": "lines+markers",
+        "line": {"color": colour, "width": 1.6},
+        "marker": {
             "symbol": shapes,
             "size": [8, 5, 0] * len(trades),
             "line": {"width": 0},
             "opacity": 1,
         },
-    )
+    }

@@ -4,10 +4,12 @@ import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import plotly.graph_objects as go
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+from plotly.io import to_html
 from plotly.offline import get_plotlyjs
 
 from rainier_ab.scoring.standard_rewards import SHARES
@@ -49,9 +51,9 @@ def _commands(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped).replace("\n", "<br>"))
 
 
-def _plot(figure: go.Figure) -> Markup:
+def _plot(figure: go.Figure | dict[str, Any]) -> Markup:
     options = {"displayModeBar": False, "responsive": True}
-    return Markup(figure.to_html(config=options, include_plotlyjs=False, full_html=False))
+    return Markup(to_html(figure, options, include_plotlyjs=False, full_html=False, validate=False))
 
 
 @cache

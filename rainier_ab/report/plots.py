@@ -25,6 +25,17 @@ Z_95 = 1.959964
 MOST_LABELLED_CELLS = 150
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 520, 220, 46, 28, 24
 MOST_POINTS = 240
+_AXIS = {"gridcolor": RULE, "zerolinecolor": BENCHMARK, "automargin": True}
+TEMPLATE = {
+    "layout": {
+        "margin": {"l": 8, "r": 8, "t": 32, "b": 8},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "hovermode": "x unified",
+        "xaxis": _AXIS | {"showgrid": False},
+        "yaxis": _AXIS,
+    }
+}
 
 
 @dataclass(frozen=True)
@@ -38,17 +49,7 @@ class Line:
 
 def styled(figure: go.Figure, height: int = 320) -> go.Figure:
     """The figure in the look that all plots share."""
-    axis = {"gridcolor": RULE, "zerolinecolor": BENCHMARK, "automargin": True}
-    figure.update_layout(
-        template="none",
-        height=height,
-        margin={"l": 8, "r": 8, "t": 32, "b": 8},
-        font={"family": "system-ui, sans-serif", "size": 12, "color": INK},
-        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        hovermode="x unified",
-    )
-    figure.update_xaxes(showgrid=False, **axis)
-    figure.update_yaxes(**axis)
+    figure.layout.template, figure.layout.height = TEMPLATE, height
     return figure
 
 

@@ -214,20 +214,12 @@ backfill = as_frame(declare_backfills)
 
 
 def _trade_paper(workspace: Workspace) -> list[str]:
-    """Bring the strategies on paper up to date, and give a warning if that fails."""
-    # The manifest answers for most workspaces, and spares them the slow imports below.
+    # The manifest answers for most workspaces, and spares them the slow import below.
     if "paper_strategies" not in workspace.store.manifest().tables:
         return []
-    try:
-        from rainier_ab.forward.paper_log import on_paper
+    from rainier_ab.services.paper import trade_after_ingest
 
-        if on_paper(workspace.store):
-            from rainier_ab.services.paper import trade_paper
-
-            trade_paper(workspace)
-    except Exception as error:  # The data is stored, so the caller must not take this for failed.
-        return [f"The data is stored, but paper trading was not brought up to date: {error}"]
-    return []
+    return trade_after_ingest(workspace)
 
 
 def _total(reports: list[Ingested]) -> Ingested:

@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rainier_ab.forward.paper_log import on_paper
+from rainier_ab.forward.paper_log import awaited_data, on_paper
 from rainier_ab.results import Result, Results
 from rainier_ab.scoring.windows import Terms
 from rainier_ab.services.requests import service
@@ -96,6 +96,24 @@ def trade_paper(workspace: Workspace) -> Results[PaperBalance]:
         )
         for account in paper_trading.trade_paper(workspace)
     )
+
+
+def trade_after_ingest(workspace: Workspace) -> list[str]:
+    """Trade, unless data is still arriving: a day that is traded cannot be decided again.
+
+    It gives a warning if it waits or fails, since the data is stored all the same.
+    """
+    try:
+        for paper in on_paper(workspace.store):
+            if awaited := awaited_data(workspace.store, paper):
+                return [
+                    f"Paper trading waits for {awaited}, which {paper.name} reads. To trade "
+                    "without them, run `rainier-ab paper trade`."
+                ]
+        trade_paper(workspace)
+    except Exception as error:
+        return [f"The data is stored, but paper trading was not brought up to date: {error}"]
+    return []
 
 
 @service

@@ -71,7 +71,10 @@ def replay_run(workspace: Workspace, run_id: str) -> Replayed:
     """
     rows = find_rows(workspace.store, ["run_id"], row_id=run_id)
     if rows and not rows[0]["run_id"]:
-        raise NotFoundError(f"Row {run_id} came from no run of an experiment, so it has no replay.")
+        raise NotFoundError(
+            f"Row {run_id} has no run card, so it cannot be replayed. Imported rows, research "
+            "steps and the tunings of release 0.1.0 have none."
+        )
     card = read_card(workspace, rows[0]["run_id"] if rows else run_id)
     workspace = replace(workspace, settings=workspace.settings.model_copy(update=card.workspace))
     cards, judgement = _recompute(workspace, card)

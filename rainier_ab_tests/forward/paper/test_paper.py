@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rainier_ab as ab
@@ -290,3 +291,21 @@ def test_halting_and_trading_nothing_load_no_engine(days):
     run("assert ab.trade_paper(workspace) == []")
     days.start(**HOLDER)
     run("ab.halt(workspace, 's'); ab.resume(workspace, 's')")
+
+
+def test_an_ingest_waits_for_the_other_symbols_of_the_same_days(days):
+    def bars(symbol):
+        return pd.DataFrame(
+            {"symbol": symbol, "date": days.dates[30:34], "close": 100.0, "volume": 1e9}
+        )
+
+    days.arrive([100] * 29)
+    days.start(**RESTLESS)
+    with pytest.warns(UserWarning) as warned:
+        ab.ingest(days.workspace, bars("A"))
+    assert any("paper trade" in str(each.message) for each in warned)
+    assert ab.paper_status(days.workspace)[0].as_of == days.dates[29]
+    with pytest.warns(UserWarning):  # That the close stands in for the other prices.
+        ab.ingest(days.workspace, bars("B"))
+    assert ab.paper_status(days.workspace)[0].as_of == days.dates[33]
+    assert days.entries() == [(30, "A"), (30, "B"), (32, "A"), (32, "B")]

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.signal import lfilter
 
-from rainier_ab.scoring.baskets import Baskets
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.pairs import Pair
-from rainier_ab.scoring.ranking import Ranking, Universe
+from rainier_ab.scoring.baskets import Baskets, Ranking, Universe
+from rainier_ab.scoring.outcomes import Equity
+from rainier_ab.scoring.significance import Pair
 from rainier_ab.scoring.windows import Span, Terms
 
 NAMES = 46

@@ -30,8 +30,7 @@ from rainier_ab.experiments.significance_tests import (
 )
 from rainier_ab.experiments.spec import Gate
 from rainier_ab.market.history import Scope
-from rainier_ab.scoring.objective import Objective
-from rainier_ab.scoring.rewards import find_reward
+from rainier_ab.scoring.rewards import Objective, find_reward
 from rainier_ab.scoring.significance import SignFlips, paired_t
 from rainier_ab.scoring.windows import Span
 

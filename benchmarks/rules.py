@@ -24,7 +24,7 @@ from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.candidates.rules.type import Rules, as_candidate
 from rainier_ab.market.tables import PRICES
-from rainier_ab.scoring.equity import Equity
+from rainier_ab.scoring.outcomes import Equity
 from rainier_ab.scoring.standard_rewards import sharpe
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.search.tune import write_candidate
@@ -68,7 +68,7 @@ def engine_row(workspace, strategy, members, vectorbt):
     periods = {name: random.integers(*PARAMS[name]["range"], members) for name in ("fast", "slow")}
     values = {name: column.astype(float) for name, column in periods.items()}
     spans = simulator.span_rows([Span(0, corpus.last)] * members)
-    millions = members * simulator.market.size / 1e6
+    millions = members * simulator.universe.size / 1e6
 
     def score():
         returns, _ = simulator.run_population(values, spans)
@@ -79,7 +79,9 @@ def engine_row(workspace, strategy, members, vectorbt):
     row = [f"{millions / bare:.0f}", f"{millions / seconds:.0f}"]
     if not vectorbt:
         return [*row, *"---"]
-    bars = {name: simulator.market.tape[name].copy() for name in ("open", "high", "low", "close")}
+    bars = {
+        name: simulator.universe.bar_grid[name].copy() for name in ("open", "high", "low", "close")
+    }
     terms = {"stake": STAKE, "cost": Terms().cost, "stop": 0.05, "capital": strategy.capital}
     np.savez(path := workspace.root / "given.npz", **bars, **periods, **terms)
     line = [vectorbt, Path(__file__).with_name("rules_vectorbt.py"), path]

@@ -14,7 +14,7 @@ import rainier_ab as ab
 from benchmarks.measuring import MARKET, print_table
 from rainier_ab.daily.intake import take_files
 from rainier_ab.daily.roster import read_roster
-from rainier_ab.forward.deciding import decide_baskets
+from rainier_ab.forward.shadow import decide_baskets
 
 TABLES = {
     "stock_prices": "date",

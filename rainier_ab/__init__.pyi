@@ -27,7 +27,7 @@ from .report.research import write_research_report as write_research_report
 from .results import Result as Result
 from .scoring.baskets import BasketDay as BasketDay
 from .scoring.baskets import BasketOutcomes as BasketOutcomes
-from .scoring.equity import Equity as Equity
+from .scoring.outcomes import Equity as Equity
 from .scoring.outcomes import Outcomes as Outcomes
 from .scoring.outcomes import TradeRecord as TradeRecord
 from .scoring.rewards import register as register

@@ -19,3 +19,10 @@ def ranges(starts: Ints, counts: Ints) -> Ints:
 def offsets(counts: Ints) -> Ints:
     """Where each group of the given size starts, and then where the last one ends."""
     return np.concatenate(([0], np.cumsum(counts)))
+
+
+def row_bytes(rows: Floats) -> list[bytes]:
+    """Each row's bytes, which are quicker to make and to look up than a tuple."""
+    rows = np.ascontiguousarray(rows)
+    keys: list[bytes] = rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0].tolist()
+    return keys

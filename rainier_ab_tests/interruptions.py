@@ -48,7 +48,7 @@ class Stage:
         shutil.copytree(workspace.root, folder / "before")
         self.before = state(workspace.root)
         steps, started = processes.RawValue("i"), time.perf_counter()
-        assert _in_a_process(workspace.root, arguments, "none", 0, steps) == 0
+        assert in_a_process(workspace.root, arguments, "none", 0, steps) == 0
         self.seconds, self.steps = time.perf_counter() - started, steps.value
         self.after = state(workspace.root)
         assert self.after != self.before
@@ -60,7 +60,7 @@ class Stage:
         shutil.copytree(self.folder / "before", root)
         points = {"step": int(fraction * self.steps), "time": fraction * self.seconds + 1e-3}
         point = points.get(fault.split()[-1], int(100 * 300**fraction))
-        status = _in_a_process(root, self.arguments, fault, point, processes.RawValue("i"))
+        status = in_a_process(root, self.arguments, fault, point, processes.RawValue("i"))
         assert status <= 0 if fault.startswith("kill") else status in (0, 1), status
 
         found = state(root)
@@ -111,7 +111,7 @@ def command(root, arguments):
             return stop.code
 
 
-def _in_a_process(*arguments):
+def in_a_process(*arguments):
     process = processes.Process(target=_struck, args=arguments)
     process.start()
     process.join()

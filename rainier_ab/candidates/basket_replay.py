@@ -7,9 +7,8 @@ import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.market.corpus import Corpus
-from rainier_ab.scoring.baskets import Baskets
+from rainier_ab.scoring.baskets import Baskets, Ranking, Universe
 from rainier_ab.scoring.outcomes import Outcomes
-from rainier_ab.scoring.ranking import Ranking, Universe
 from rainier_ab.scoring.windows import Span, Terms
 
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.market.corpus import build_corpus
-from rainier_ab.market.flow import is_known
 from rainier_ab.market.history import History
+from rainier_ab.market.money_flow import is_known
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window

@@ -169,7 +169,7 @@ class Candidate:
         return digest(self.type.name, self.stated)
 
 
-class CostlyReplay(ABC):
+class RepriceableReplay(ABC):
     """A replay whose decisions are paid for, so that they are never made twice."""
 
     @abstractmethod

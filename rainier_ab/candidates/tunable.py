@@ -10,11 +10,10 @@ import numpy as np
 
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.candidates.overrides import flat_settings, overridden
-from rainier_ab.candidates.protocol import Candidate, CostlyReplay, Ranges, Replay
+from rainier_ab.candidates.protocol import Candidate, Ranges, Replay, RepriceableReplay
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.quality import survivorship_warnings
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
+from rainier_ab.scoring.outcomes import Equity, Outcomes, benchmark_equity
 from rainier_ab.scoring.rewards import Reward
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.store.tables import Store
@@ -150,16 +149,16 @@ class Tunable:
         def on(corpus: Corpus) -> Replay:
             return candidate.type.prepare(corpus, dearer, data.store)(candidate.settings)
 
-        if data.published and isinstance(self._replay(), CostlyReplay):
+        if data.published and isinstance(self._replay(), RepriceableReplay):
             # Other prices would be new questions to a model, which must be paid for.
-            replay = cast(CostlyReplay, on(data.published)).at_prices_of(data.corpus)
+            replay = cast(RepriceableReplay, on(data.published)).at_prices_of(data.corpus)
         else:
             replay = on(data.corpus)
         return [replay.outcomes(span).equity]
 
     def delayed(self, span: Span) -> list[Equity]:
         """One run in which every pick comes a session late, or none if picks are paid for."""
-        if isinstance(replay := self._replay(), CostlyReplay):
+        if isinstance(replay := self._replay(), RepriceableReplay):
             return []
         late = np.roll(replay.picks(span), 1, axis=0)
         late[: span.first + 1] = -1

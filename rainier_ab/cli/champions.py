@@ -42,8 +42,8 @@ def promote(
         held, primary = change.benchmark, row["primary"]
         if held and (score := held.rewards.get(primary)) is not None:
             print_text(f"Holding {held.symbol} on those days had a {primary} of {score:.3f}.\n")
-    if evidence and evidence.obstacle:
-        print_text(f"This promotion is FORCED. {evidence.obstacle}\n")
+    if evidence and evidence.blocker:
+        print_text(f"This promotion is FORCED. {evidence.blocker}\n")
     retired = change.row["experiment_id"]
     print_text(f"This retires the experiment {retired}. The former champion goes on as a shadow.")
     _ask_and_apply(place, change, yes)

@@ -52,7 +52,7 @@ def check(
 
     result = strategies.check(opened(context, workspace), file)
     print_result(
-        result, style, lambda: print_text("\n".join([result.summary(), *result.suspicions]))
+        result, style, lambda: print_text("\n".join([result.summary(), *result.likely_mistakes]))
     )
 
 

@@ -12,7 +12,7 @@ from rainier_ab.daily.outcomes import outcome_days
 from rainier_ab.digests import digest
 from rainier_ab.experiments.holdout import HiddenDays
 from rainier_ab.experiments.plan import Plan
-from rainier_ab.experiments.scoring_version import evaluator_sha
+from rainier_ab.experiments.run_card import evaluator_sha
 from rainier_ab.forward.decisions import final_decisions
 from rainier_ab.market.changes import Changes
 from rainier_ab.market.tables import ACTIONS, PRICES

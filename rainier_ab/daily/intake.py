@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from rainier_ab.digests import digest
 from rainier_ab.errors import InvalidOptionError, RainierError
-from rainier_ab.market.inbox import database_digest, files_to_take, follow_database, take_inbox
+from rainier_ab.market.intake import database_digest, files_to_take, follow_database, take_inbox
 from rainier_ab.workspace import Workspace
 
 DATABASE_VARIABLE = "RAINIER_AB_DATABASE_URL"

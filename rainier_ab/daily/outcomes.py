@@ -15,8 +15,8 @@ from rainier_ab.digests import digest
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.holdout import HiddenDays
 from rainier_ab.experiments.plan import Period, Plan, scoreable_days
-from rainier_ab.forward.deciding import latest_day, replayed_baskets
 from rainier_ab.forward.decisions import final_decisions
+from rainier_ab.forward.shadow import latest_day, replayed_baskets
 from rainier_ab.market.corpus import Corpus, Regime
 from rainier_ab.progress import announce
 from rainier_ab.scoring.windows import Span

@@ -22,7 +22,7 @@ from rainier_ab.extras import require_extra
 from rainier_ab.forward import clock
 from rainier_ab.forward.decisions import DECISIONS
 from rainier_ab.market.history import WARM_UP_SESSIONS, priced_days
-from rainier_ab.market.inbox import awaited_bars, edit_state, read_state
+from rainier_ab.market.intake import awaited_bars, edit_state, read_state
 from rainier_ab.market.quality import RECENT_SESSIONS
 from rainier_ab.market.readers.batch import list_some
 from rainier_ab.market.readers.ingest import ingest_sources

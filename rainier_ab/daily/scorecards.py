@@ -14,15 +14,15 @@ from rainier_ab.errors import SealedDaysError
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.plan import MIN_SELECTING_SESSIONS, Period, Plan, scoreable_days
 from rainier_ab.experiments.registry import REGISTRY, Row, find_rows
-from rainier_ab.experiments.run import Scored, record
+from rainier_ab.experiments.run import ScoredPeriod, record
 from rainier_ab.experiments.run_card import RunCard, read_card
 from rainier_ab.experiments.verdict import Verdict
-from rainier_ab.forward.deciding import latest_day
 from rainier_ab.forward.shadow import (
-    Cohort,
-    PaperEvaluator,
-    cohorts,
+    ShadowEvaluator,
+    ShadowGroup,
+    latest_day,
     record_shadow,
+    shadow_groups,
     shadow_verdicts,
 )
 from rainier_ab.scoring.scorecard import Scorecard
@@ -179,7 +179,7 @@ class Scorer:
         new = [card for card in fresh[1:] if card.candidate_key not in cards]
         cards |= {card.candidate_key: card for card in new}
         ordered = [fresh[0], *(cards[key(each)] for each in challengers)]
-        scored = Scored.of(evaluator, ordered)
+        scored = ScoredPeriod.of(evaluator, ordered)
         if self._records:
             record(self._workspace, self._plan, scored)
         else:
@@ -197,18 +197,18 @@ class Scorer:
         """The shadow up to `day`, or up to the last day with prices if that is earlier."""
         entries: dict[str, ScoreEntry] = {}
         reason = "The paper shadow has no priced day after train and the holdout yet."
-        for cohort in cohorts(self._workspace, self._plan, min(day, self._last_priced)):
+        for group in shadow_groups(self._workspace, self._plan, min(day, self._last_priced)):
             try:
-                entries |= self._score_cohort(cohort)
+                entries |= self._score_group(group)
             except SealedDaysError as error:
                 reason = f"Sealed: {error}"
         return entries or reason
 
-    def _score_cohort(self, cohort: Cohort) -> dict[str, ScoreEntry]:
+    def _score_group(self, group: ShadowGroup) -> dict[str, ScoreEntry]:
         workspace, plan = self._workspace, self._plan
-        evaluator = PaperEvaluator(workspace, plan, cohort)
-        cards = evaluator.score(self._chosen(cohort.challengers))
-        scored = Scored.of(evaluator, cards)
+        evaluator = ShadowEvaluator(workspace, plan, group)
+        cards = evaluator.score(self._chosen(group.challengers))
+        scored = ScoredPeriod.of(evaluator, cards)
         if evaluator.lateness:
             scored = replace(scored, warnings=[evaluator.lateness, *scored.warnings])
         if self._records:
@@ -219,7 +219,7 @@ class Scorer:
         key = self._experiment.key
         return [each for each in challengers if self._records or key(each) in self._wanted]
 
-    def _entries(self, scored: Scored) -> dict[str, ScoreEntry]:
+    def _entries(self, scored: ScoredPeriod) -> dict[str, ScoreEntry]:
         evaluator, first = scored.evaluator, scored.scorecards[0]
         primary, revision = self._experiment.objective.primary.name, evaluator.corpus.revision
         entries = {

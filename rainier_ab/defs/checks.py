@@ -10,19 +10,19 @@ from rainier_ab.daily.roster import read_roster
 from rainier_ab.defs.metadata import table_of
 from rainier_ab.defs.resources import Rainier, Root
 from rainier_ab.errors import RainierError
-from rainier_ab.forward.deciding import disagreements
-from rainier_ab.market.quality import Inspection
+from rainier_ab.forward.shadow import disagreements
+from rainier_ab.market.quality import DataChecks
 from rainier_ab.progress import announce
 from rainier_ab.promotion.eligibility import waiting_verdicts
 from rainier_ab.workspace import Workspace, open_workspace
 
 _DATA_CHECKS = [
-    ("prices", Inspection.freshness),
-    ("books", Inspection.coverage),
-    ("books", Inspection.duplicate_rows),
-    ("prices", Inspection.conflicting_rows),
-    ("prices", Inspection.suspected_splits),
-    ("books", Inspection.label_drift),
+    ("prices", DataChecks.freshness),
+    ("books", DataChecks.coverage),
+    ("books", DataChecks.duplicate_rows),
+    ("prices", DataChecks.conflicting_rows),
+    ("prices", DataChecks.suspected_splits),
+    ("books", DataChecks.label_drift),
 ]
 
 
@@ -38,7 +38,7 @@ def data_checks(
 ) -> Iterator[dg.AssetCheckResult]:
     """Whether the latest sessions' data is there, whole and consistent."""
     benchmark = rainier.settings.benchmark
-    inspection = Inspection(rainier.store, rainier.calendar, benchmark, datetime.now(UTC))
+    inspection = DataChecks(rainier.store, rainier.calendar, benchmark, datetime.now(UTC))
     for asset, check in _DATA_CHECKS:
         key = dg.AssetCheckKey(dg.AssetKey(asset), check.__name__)
         if key in context.selected_asset_check_keys:

@@ -17,7 +17,7 @@ from rainier_ab.defs.metadata import (
 )
 from rainier_ab.defs.resources import Rainier, plain_failures
 from rainier_ab.market.changes import DATED_TABLES, MarketDay, market_days
-from rainier_ab.market.inbox import INBOX
+from rainier_ab.market.intake import INBOX
 from rainier_ab.market.tables import SourceRecord
 from rainier_ab.services.daily import NO_DATA, take_in
 from rainier_ab.window import Window

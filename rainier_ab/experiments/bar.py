@@ -7,10 +7,9 @@ from rainier_ab.experiments.significance_tests import Evidence, Test
 from rainier_ab.experiments.spec import Gate
 from rainier_ab.experiments.verdict import Cause, Condition, Decision, Edge, TestName, Verdict
 from rainier_ab.market.corpus import Regime
-from rainier_ab.scoring.objective import Guardrail, Objective, Scores
-from rainier_ab.scoring.pairs import Pair
-from rainier_ab.scoring.rewards import Measure
+from rainier_ab.scoring.rewards import Guardrail, Measure, Objective, Scores
 from rainier_ab.scoring.scorecard import Scorecard
+from rainier_ab.scoring.significance import Pair
 
 LONGEST_WAIT_YEARS = 25
 _DECISIONS: dict[Cause, Decision] = {

@@ -16,7 +16,6 @@ from rainier_ab.errors import (
     RainierError,
     unknown,
 )
-from rainier_ab.experiments.challengers import layer_settings
 from rainier_ab.experiments.champion import (
     Champion,
     ChampionHeader,
@@ -26,7 +25,7 @@ from rainier_ab.experiments.champion import (
     parse_champion,
     read_champion,
 )
-from rainier_ab.experiments.experiment import Experiment, interpret
+from rainier_ab.experiments.experiment import Experiment, interpret, layer_settings
 from rainier_ab.experiments.spec import Spec, SpecHeader
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.scoring.rewards import registered_rewards
@@ -108,7 +107,7 @@ def retired_id(workspace: Workspace, spec: str | Path) -> str | None:
     return header.id if header and header.status == "retired" else None
 
 
-def require_open(experiment: Experiment) -> None:
+def refuse_retired(experiment: Experiment) -> None:
     """Refuse an experiment that is retired."""
     _refuse_retired(experiment.document, experiment.spec)
 

@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints, ranges
-from rainier_ab.candidates.protocol import Candidate, CostlyReplay, Replay
+from rainier_ab.candidates.protocol import Candidate, Replay, RepriceableReplay
 from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.digests import digest_bytes
 from rainier_ab.errors import (
@@ -18,17 +18,16 @@ from rainier_ab.errors import (
 from rainier_ab.experiments.holdout import refuse_sealed_days
 from rainier_ab.experiments.ledger import Design, Ledger
 from rainier_ab.experiments.plan import Period, Plan
-from rainier_ab.experiments.run_card import RunCard
-from rainier_ab.experiments.scoring_version import evaluator_sha
+from rainier_ab.experiments.run_card import RunCard, evaluator_sha
 from rainier_ab.market.corpus import Corpus, Regime
 from rainier_ab.market.history import Scope
 from rainier_ab.market.suspects import Suspect, find_suspects, without_suspects
 from rainier_ab.progress import announce, track
-from rainier_ab.scoring.book import sales, tape_of
+from rainier_ab.scoring.book import sales, trading_prices
 from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
-from rainier_ab.scoring.pairs import Pair
 from rainier_ab.scoring.rewards import Measure, rests_on_holds
 from rainier_ab.scoring.scorecard import Benchmark, FoldScore, Moments, Rewards, Scorecard
+from rainier_ab.scoring.significance import Pair
 from rainier_ab.scoring.stakes import Stake, Stakes
 from rainier_ab.scoring.windows import Span, days_of, walk_forward
 from rainier_ab.store.tables import Transaction
@@ -115,10 +114,10 @@ class Evaluator:
         It is NaN unless the hold ends before the session in `before`. Only the days of the holds
         that it gives are entered.
         """
-        tape, returns = tape_of(self.corpus, self.experiment.terms), []
+        prices, returns = trading_prices(self.corpus, self.experiment.terms), []
         is_shown = np.zeros_like(self._is_entered)
         for horizon in horizons:
-            values, ends = sales(tape, symbols, picked, horizon)
+            values, ends = sales(prices, symbols, picked, horizon)
             values[ends >= before] = np.nan
             is_known = ~np.isnan(values)
             is_shown[ranges(picked[is_known], (ends - picked + 1)[is_known])] = True
@@ -224,9 +223,9 @@ class Evaluator:
             if isinstance(getattr(type(other), name, None), cached_property):
                 delattr(other, name)
         corpus = other.corpus = without_suspects(self.corpus, suspects)
-        if isinstance(self._champion_replay, CostlyReplay):
+        if isinstance(self._champion_replay, RepriceableReplay):
             other._replay_of = lambda settings: cast(
-                CostlyReplay, self._replay_of(settings)
+                RepriceableReplay, self._replay_of(settings)
             ).at_prices_of(corpus)
         else:
             other._replay_of = self._prepare(corpus)

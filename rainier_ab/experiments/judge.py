@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from rainier_ab.arrays import Floats
 from rainier_ab.experiments.bar import Bar
-from rainier_ab.experiments.catalog import require_open
+from rainier_ab.experiments.catalog import refuse_retired
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.holdout import (
@@ -21,7 +21,14 @@ from rainier_ab.experiments.holdout import (
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.plan import Period, Plan, scoreable_days
 from rainier_ab.experiments.registry import verdict_rows
-from rainier_ab.experiments.run import RunResult, Scored, TrainRun, open_train, record, score_train
+from rainier_ab.experiments.run import (
+    RunResult,
+    ScoredPeriod,
+    TrainRun,
+    open_train,
+    record,
+    score_train,
+)
 from rainier_ab.experiments.run_card import card_path, read_card
 from rainier_ab.experiments.significance_tests import FinalistTest, PooledTest, Test, differences
 from rainier_ab.experiments.verdict import SEED, Verdict
@@ -34,8 +41,7 @@ from rainier_ab.experiments.withholding import (
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.progress import track
 from rainier_ab.scoring import overfitting
-from rainier_ab.scoring.pairs import Pair, daily_difference, daily_values
-from rainier_ab.scoring.significance import resample_gain
+from rainier_ab.scoring.significance import Pair, daily_difference, daily_values, resample_gain
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
@@ -144,7 +150,7 @@ class JudgeResult(RunResult):
 def judge_experiments(workspace: Workspace, experiments: Sequence[Experiment]) -> list[JudgeResult]:
     """Open their holdouts at once, or take up the looks already made, and record the verdicts."""
     for experiment in experiments:
-        require_open(experiment)
+        refuse_retired(experiment)
     trains = [open_train(workspace, experiment) for experiment in experiments]
     plans = [train.plan for train in trains]
     holdouts = [_complete_holdout(workspace, plan) for plan in plans]
@@ -220,7 +226,7 @@ def _record_look(trained: TrainRun, look: Look, holdout: Evaluator) -> tuple[Run
     workspace, plan, experiment = holdout.workspace, trained.plan, trained.plan.experiment
     cards = holdout.score(look.tested(experiment))
     warnings = [*look.notes, *run_warnings(workspace, holdout, cards)]
-    scored = Scored(holdout, cards, warnings, basis=trained.result.run_id)
+    scored = ScoredPeriod(holdout, cards, warnings, basis=trained.result.run_id)
     # The same run has the same judgement, and resampling it again would take most of the time.
     if card_path(workspace, run_id := scored.run_id(plan)).exists():
         judgement = Judgement.model_validate(read_card(workspace, run_id).judgement)

@@ -17,15 +17,20 @@ from rainier_ab.errors import (
     SealedDaysError,
 )
 from rainier_ab.experiments.bar import choose_finalist
-from rainier_ab.experiments.catalog import require_open
+from rainier_ab.experiments.catalog import refuse_retired
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.holdout import Entrant, NoLook, look_taken, plan_look
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.plan import CorpusLoader, Plan, plan_experiment
 from rainier_ab.experiments.registry import Row, append_rows, find_rows, score_rows
-from rainier_ab.experiments.run_card import RunCard, card_path, library_versions, market_settings
-from rainier_ab.experiments.scoring_version import SCORING_VERSION
+from rainier_ab.experiments.run_card import (
+    SCORING_VERSION,
+    RunCard,
+    card_path,
+    library_versions,
+    market_settings,
+)
 from rainier_ab.experiments.verdict import SEED
 from rainier_ab.experiments.warnings import run_warnings
 from rainier_ab.experiments.withholding import why_no_finalist
@@ -37,7 +42,7 @@ from rainier_ab.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredPeriod:
     """An evaluator's scorecards, the champion's first, ready to be recorded."""
 
     evaluator: Evaluator
@@ -47,7 +52,7 @@ class Scored:
     basis: str | None = None
 
     @classmethod
-    def of(cls, evaluator: Evaluator, scorecards: Sequence[Scorecard]) -> "Scored":
+    def of(cls, evaluator: Evaluator, scorecards: Sequence[Scorecard]) -> "ScoredPeriod":
         """With the warnings that a reader of these scorecards should have."""
         return cls(evaluator, scorecards, run_warnings(evaluator.workspace, evaluator, scorecards))
 
@@ -111,7 +116,7 @@ class RunResult(Result):
 def record(
     workspace: Workspace,
     plan: Plan,
-    scored: Scored,
+    scored: ScoredPeriod,
     judgement: dict[str, Any] | None = None,
     further_rows: Callable[[str], list[Row]] = lambda run_id: [],
 ) -> RunResult:
@@ -234,7 +239,7 @@ class TrainRun:
 
 def run_experiment(workspace: Workspace, experiment: Experiment, spend: bool = False) -> RunResult:
     """Score and record train. With `spend` it may show days of other experiments' holdouts."""
-    require_open(experiment)
+    refuse_retired(experiment)
     try:
         trained = score_train(open_train(workspace, experiment, spend))
     except SealedDaysError as error:
@@ -252,7 +257,7 @@ def open_train(workspace: Workspace, experiment: Experiment, spend: bool = False
 
 def score_train(evaluator: Evaluator) -> TrainRun:
     """Score every candidate on train, and record that."""
-    scored = Scored.of(evaluator, evaluator.score(evaluator.experiment.challengers))
+    scored = ScoredPeriod.of(evaluator, evaluator.score(evaluator.experiment.challengers))
     return TrainRun(evaluator.plan, evaluator, record(evaluator.workspace, evaluator.plan, scored))
 
 

@@ -14,11 +14,10 @@ from rainier_ab.errors import (
 )
 from rainier_ab.experiments.spec import Gate
 from rainier_ab.experiments.verdict import SEED, Edge, TestName
-from rainier_ab.scoring import pairs as paired
 from rainier_ab.scoring import significance
-from rainier_ab.scoring.pairs import Pair
+from rainier_ab.scoring import significance as paired
 from rainier_ab.scoring.rewards import Measure, find_reward, rests_on_holds
-from rainier_ab.scoring.significance import PRIOR_DAYS, SignFlips, e_values, paired_t
+from rainier_ab.scoring.significance import PRIOR_DAYS, Pair, SignFlips, e_values, paired_t
 
 POWER = 0.8
 # Any value fixed in advance keeps the anytime test valid. This serves where train shows no spread.

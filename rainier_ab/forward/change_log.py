@@ -193,8 +193,8 @@ def store_change(store: Store, change: Change, undone: Sequence[Change] = ()) ->
                 raise RefusedError(
                     f"{paper.name} has changed since this was proposed. Propose it again."
                 )
-            if obstacle := why_not_in_place(paper.strategy, after):
-                raise RefusedError(obstacle)
+            if blocker := why_not_in_place(paper.strategy, after):
+                raise RefusedError(blocker)
             update["day"] = last_close(store)
             entry = PaperEntry(
                 action="change", name=paper.name, day=update["day"], settings=settings_of(after)

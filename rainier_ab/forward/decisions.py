@@ -37,7 +37,6 @@ class Decision:
 
 
 DECISIONS = Log("shadow", Decision, day_column="date", part_rows=10_000)
-SHADOW = DECISIONS
 DailyDecisions = dict[date, Decision]
 
 
@@ -75,7 +74,7 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
     return [values[at] for at in encoded.indices.to_numpy().tolist()]
 
 
-def paper_scope(
+def shadow_scope(
     store: Store, experiment: "Experiment", window: Window, revision: int | None = None
 ) -> "Scope":
     """The experiment's scope, with all that its shadow bought, which a revised book may omit."""

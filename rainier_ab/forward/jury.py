@@ -141,8 +141,8 @@ def propose_change(
             if found.candidate.hash == current.hash:
                 return [Fault("repeat", "That changes nothing.")]
             after = Strategy.model_validate(found.candidate.settings)
-            if obstacle := why_not_in_place(paper.strategy, after):
-                return [Fault("closed", obstacle)]
+            if blocker := why_not_in_place(paper.strategy, after):
+                return [Fault("closed", blocker)]
         return found
 
     mandate = policy.mandate(name)

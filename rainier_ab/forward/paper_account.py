@@ -13,11 +13,11 @@ import numpy as np
 
 from rainier_ab.arrays import Floats
 from rainier_ab.candidates.protocol import CHAMPION_ID, Replay
+from rainier_ab.candidates.rules.account import finished, still_open
 from rainier_ab.candidates.rules.halts import Halt, Limit
 from rainier_ab.candidates.rules.replay import RulesReplay
 from rainier_ab.candidates.rules.simulator import Simulation
 from rainier_ab.candidates.rules.supervision import SupervisedStrategy
-from rainier_ab.candidates.rules.trades import finished, still_open
 from rainier_ab.candidates.rules.type import Rules, as_candidate
 from rainier_ab.experiments.champion import Champion, ChampionHeader
 from rainier_ab.experiments.experiment import experiment_of_one
@@ -29,7 +29,7 @@ from rainier_ab.forward.settlement import ForwardEvaluator
 from rainier_ab.market.bars import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.suspects import Suspect
-from rainier_ab.scoring.equity import Equity
+from rainier_ab.scoring.outcomes import Equity
 from rainier_ab.scoring.stakes import Stakes
 from rainier_ab.scoring.windows import Span
 from rainier_ab.window import Window
@@ -81,7 +81,7 @@ class AccountEvaluator(ForwardEvaluator):
         assert isinstance(recorded.replay, RulesReplay)
         strategy = recorded.replay.supervised(self.span, recorded.recorded)
         # Other symbols' prices may be stored first, and must not close this strategy's day.
-        has_bar = strategy.simulator.market.has_bar.any(axis=0)
+        has_bar = strategy.simulator.universe.has_bar.any(axis=0)
         last = max(self._traded, int(np.flatnonzero(has_bar).max(initial=0)))
         if corpus.last_priced - last >= SESSIONS_BEFORE_PAYOUT:
             last = corpus.last_priced  # They are not late: they have stopped trading.
@@ -111,7 +111,7 @@ class PaperAccount:
         self, paper: PaperStrategy, strategy: SupervisedStrategy, halts: Sequence[Halt]
     ) -> None:
         self.paper, self.strategy = paper, strategy
-        self.corpus = strategy.simulator.market.corpus
+        self.corpus = strategy.simulator.universe.corpus
         self.halts = list(paper.halts_among(halts))
         self._simulate()
         first, year = strategy.span.first, self.corpus.calendar.sessions_a_year

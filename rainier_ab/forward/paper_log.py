@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from rainier_ab.candidates.rules.type import Rules
 from rainier_ab.errors import MissingDataError, NotFoundError, unknown
 from rainier_ab.forward import clock
-from rainier_ab.forward.decisions import DECISIONS, DailyDecisions, paper_decisions
+from rainier_ab.forward.decisions import DailyDecisions, paper_decisions
 from rainier_ab.market.columns import distinct
 from rainier_ab.market.tables import BOOKS, PRICES
 from rainier_ab.store.log import Log, Stamped
@@ -36,7 +36,6 @@ class PaperEntry(Stamped):
 
 
 PAPER_STRATEGIES = Log("paper_strategies", PaperEntry)
-PAPER_DAYS = DECISIONS
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rainier_ab.arrays import Flags
+from rainier_ab.candidates.rules.account import finished
 from rainier_ab.candidates.rules.checks import open_losses
 from rainier_ab.candidates.rules.halts import Halt
-from rainier_ab.candidates.rules.trades import finished
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.experiments.verdict import Condition
 from rainier_ab.experiments.warnings import SYNTHETIC
@@ -145,7 +145,7 @@ def _status(workspace: Workspace, account: PaperAccount, notes: list[str]) -> Pa
 
 def _orders(account: PaperAccount, held: list[str], halts: list[Halt]) -> list[Order]:
     is_pair, wanted = account.paper.strategy.side == "pair", account.wanted(account.run.span.last)
-    pair = account.strategy.simulator.market.symbols
+    pair = account.strategy.simulator.universe.symbols
 
     def may_exit(symbol: str) -> bool:
         legs = pair if is_pair else [symbol]

@@ -21,7 +21,7 @@ from rainier_ab.forward.decisions import DailyDecisions
 from rainier_ab.market.bars import SESSIONS_BEFORE_PAYOUT
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.corpus import Corpus
-from rainier_ab.market.suspects import Looks, Suspect, find_suspects
+from rainier_ab.market.suspects import Suspect, SuspectKind, find_suspects
 from rainier_ab.market.tables import Action
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span
@@ -151,7 +151,7 @@ class _Revision:
             symbol = now.name(suspect.symbol, suspect.date)
             stands = (symbol, then.day(suspect.since)) in standing or (symbol, suspect.date) in real
             was_only_late = (
-                suspect.looks is Looks.STOPPED
+                suspect.kind is SuspectKind.STOPPED
                 and then.last_priced - suspect.since < SESSIONS_BEFORE_PAYOUT - 1
             )
             if not (stands or was_only_late):

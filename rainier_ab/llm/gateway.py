@@ -177,8 +177,8 @@ class Gateway:
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self.limits = limits
-        self.records = CallLog(store)
-        self.budget = Budget(limits, self.records.spent_today)
+        self.call_log = CallLog(store)
+        self.budget = Budget(limits, self.call_log.spent_today)
         self._next_call_at: defaultdict[str, float] = defaultdict(float)
 
     def ask(self, question: Question[Output]) -> Answer[Output]:
@@ -200,12 +200,12 @@ class Gateway:
             with start_blocking_portal() as portal:
                 return portal.call(self._map, work, items, for_shadow)
         finally:
-            self.records.save()
+            self.call_log.save()
 
     def recall(self, question: Question[Output]) -> Exchange[Output]:
         """The exchange as far as stored answers take it. It makes no call."""
         exchange = Exchange(question)
-        while exchange.request and (call := self.records.answers.get(exchange.request.hash)):
+        while exchange.request and (call := self.call_log.answers.get(exchange.request.hash)):
             exchange.receive(call)
         return exchange
 
@@ -223,6 +223,8 @@ class Gateway:
                 results[at] = await work(session, item)
 
         async with AsyncExitStack() as stack:
-            session = ModelSession(self.records, self.budget, self._next_call_at, stack, for_shadow)
+            session = ModelSession(
+                self.call_log, self.budget, self._next_call_at, stack, for_shadow
+            )
             await session.together(take_turns(session) for _ in range(self.limits.concurrency))
         return [results[at] for at in range(len(items))]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rainier_ab.digests import digest
 from rainier_ab.market.columns import codes, dates
-from rainier_ab.market.flow import capture_times, read_backfills
+from rainier_ab.market.money_flow import capture_times, read_backfills
 from rainier_ab.market.tables import (
     ACTIONS,
     BACKFILLS,

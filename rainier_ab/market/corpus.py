@@ -29,10 +29,8 @@ from rainier_ab.market.bars import (
     find_stoppages,
     lay_out_bars,
 )
-from rainier_ab.market.books import Book, book_as_of
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates, distinct
-from rainier_ab.market.flow import Flow, flow_as_of
 from rainier_ab.market.history import (
     WARM_UP_SESSIONS,
     History,
@@ -41,6 +39,7 @@ from rainier_ab.market.history import (
     latest_name,
     under_latest_names,
 )
+from rainier_ab.market.money_flow import Book, Flow, book_as_of, flow_as_of
 from rainier_ab.market.tables import DOCUMENTS, SERIES, Action, current_rows
 from rainier_ab.store.tables import Table
 from rainier_ab.window import Window

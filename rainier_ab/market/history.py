@@ -14,7 +14,7 @@ from rainier_ab.market.actions import CorporateAction, read_actions
 from rainier_ab.market.bars import Bars
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import dates
-from rainier_ab.market.flow import FLOW_ROWS_KNOWN, is_known, read_backfills
+from rainier_ab.market.money_flow import FLOW_ROWS_KNOWN, is_known, read_backfills
 from rainier_ab.market.tables import BOOKS, DOCUMENTS, FLOW, PRICES, RANKING_TYPES, SERIES, Action
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window

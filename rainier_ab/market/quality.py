@@ -49,7 +49,7 @@ def oddly_labelled(books: pa.Table) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class Inspection:
+class DataChecks:
     """The daily checks on the stored data at the time `now`. Each method gives its faults."""
 
     store: Store

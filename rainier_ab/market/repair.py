@@ -20,7 +20,7 @@ from rainier_ab.errors import (
 )
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import matches, positions, row_keys
-from rainier_ab.market.inbox import INBOX
+from rainier_ab.market.intake import INBOX
 from rainier_ab.market.readers.batch import Batch, Options, list_some
 from rainier_ab.market.readers.ingest import Source, checked_options, stage_ingest
 from rainier_ab.market.readers.originals import SourceFinder

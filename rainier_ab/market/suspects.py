@@ -32,7 +32,7 @@ LEFT_AFTER_SPIKE = 0.4  # The share of a bad bar's move that the next price may 
 SAME_MOVE = 0.05  # A move that was confirmed is asked about again if it changes by more.
 
 
-class Looks(StrEnum):
+class SuspectKind(StrEnum):
     """What a suspect move looks like."""
 
     ACTION = "action"
@@ -42,17 +42,20 @@ class Looks(StrEnum):
 
 
 _QUESTIONS = {
-    Looks.ACTION: (
+    SuspectKind.ACTION: (
         "may be a split, a spin-off or a special dividend. Look it up, and say which",
         ("split", "spin-off", "bad-bar", "real"),
     ),
-    Looks.BAD_BAR: ("may be a bad bar. Ingest the right one, or say which", ("bad-bar", "real")),
-    Looks.STOPPED: (
+    SuspectKind.BAD_BAR: (
+        "may be a bad bar. Ingest the right one, or say which",
+        ("bad-bar", "real"),
+    ),
+    SuspectKind.STOPPED: (
         "may be worth nothing. Ingest its later prices, or give its final price or new ticker, or "
         "say that its last close stands",
         ("delisting --value PRICE", "rename --to TICKER", "real"),
     ),
-    Looks.RESUMED: (
+    SuspectKind.RESUMED: (
         "may be another company. Ingest the missing prices, or say whether it is the same (real)",
         ("real", "delisting"),
     ),
@@ -66,25 +69,28 @@ class Suspect:
     symbol: str
     date: date
     ratio: float  # The odd price over the close before, to four places.
-    looks: Looks = Looks.ACTION
+    kind: SuspectKind = SuspectKind.ACTION
     # The first session on which a holder was exposed to it, and what undoes it.
     since: int = field(default=0, compare=False, repr=False)
     undoing: CorporateAction | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         move = f"{self.ratio - 1:+.0%}"
-        what = {Looks.STOPPED: "stopped trading", Looks.RESUMED: f"traded again, {move}"}
-        return f"{self.symbol} on {self.date} ({what.get(self.looks, move)})"
+        what = {
+            SuspectKind.STOPPED: "stopped trading",
+            SuspectKind.RESUMED: f"traded again, {move}",
+        }
+        return f"{self.symbol} on {self.date} ({what.get(self.kind, move)})"
 
     @property
     def is_jump(self) -> bool:
         """Whether it is a move in price, and not a stop in trading."""
-        return self.looks in (Looks.ACTION, Looks.BAD_BAR)
+        return self.kind in (SuspectKind.ACTION, SuspectKind.BAD_BAR)
 
     @property
     def question(self) -> str:
         """What it may be, and then a line with the command for each answer."""
-        doubt, answers = _QUESTIONS[self.looks]
+        doubt, answers = _QUESTIONS[self.kind]
         lines = (f"\n    `{self.command} --as {answer}`" for answer in answers)
         return f"{self} {doubt}:{''.join(lines)}"
 
@@ -142,10 +148,10 @@ def _stoppages(corpus: Corpus) -> Iterator[Suspect]:
             )
             paid = corpus.day(first + SESSIONS_BEFORE_PAYOUT - 1)
             undoing = CorporateAction(symbol, paid, Action.DELISTING)
-            yield Suspect(symbol, corpus.day(end), ratio, Looks.RESUMED, first, undoing)
+            yield Suspect(symbol, corpus.day(end), ratio, SuspectKind.RESUMED, first, undoing)
         else:
             undoing = CorporateAction(symbol, corpus.day(first), Action.DELISTING, 0.0)
-            yield Suspect(symbol, corpus.day(first), 1.0, Looks.STOPPED, first, undoing)
+            yield Suspect(symbol, corpus.day(first), 1.0, SuspectKind.STOPPED, first, undoing)
 
 
 def _jumps(corpus: Corpus) -> Iterator[Suspect]:
@@ -190,11 +196,11 @@ def _jumps(corpus: Corpus) -> Iterator[Suspect]:
         since = int(np.flatnonzero(corpus.traded_open[code, :on] > 0).max(initial=0)) + 1
         spike = (code, on) if is_spike[at] else spike
         name, day = corpus.symbols[code], corpus.day(on)
-        looks, undoing = Looks.BAD_BAR, CorporateAction(name, day, Action.BAD_BAR)
+        kind, undoing = SuspectKind.BAD_BAR, CorporateAction(name, day, Action.BAD_BAR)
         if is_action[at]:
             gap = overnight_gap(math.exp(opened[at]), math.exp(close[at]), 1.0)
-            looks, undoing = Looks.ACTION, CorporateAction(name, day, Action.SPLIT, 1 / gap)
-        yield Suspect(name, day, round(math.exp(shown[at]), 4), looks, since, undoing)
+            kind, undoing = SuspectKind.ACTION, CorporateAction(name, day, Action.SPLIT, 1 / gap)
+        yield Suspect(name, day, round(math.exp(shown[at]), 4), kind, since, undoing)
 
 
 def _odd_bars(corpus: Corpus) -> tuple[Ints, Ints]:

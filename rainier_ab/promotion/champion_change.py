@@ -20,7 +20,12 @@ from rainier_ab.errors import (
     RefusedError,
     StoreError,
 )
-from rainier_ab.experiments.catalog import find_spec, load_experiment, readable_specs, require_open
+from rainier_ab.experiments.catalog import (
+    find_spec,
+    load_experiment,
+    readable_specs,
+    refuse_retired,
+)
 from rainier_ab.experiments.champion import (
     DEFAULT_CHAMPION,
     Champion,
@@ -196,21 +201,21 @@ def propose_promotion(
 ) -> ChampionChange:
     """The change that promoting a challenger would make. It also retires the experiment."""
     experiment = load_experiment(workspace, spec)
-    require_open(experiment)
+    refuse_retired(experiment)
     challenger = experiment.candidate(challenger_id)
     if challenger is experiment.champion.candidate:
         raise InvalidOptionError("That is the champion already. Name one of the challengers.")
     if forced_because is not None and not forced_because.strip():
         raise InvalidOptionError("A forced promotion needs a reason, which is recorded.")
     eligibility = promotion_eligibility(workspace, experiment, challenger)
-    if eligibility.obstacle and forced_because is None:
+    if eligibility.blocker and forced_because is None:
         raise NotEligibleError(eligibility)
 
     how = "Promoted" if forced_because is None else f"Forced ({forced_because}):"
     detail = {
         "forced": forced_because is not None,
         "reason": forced_because,
-        "overruled": eligibility.obstacle,
+        "overruled": eligibility.blocker,
         "verdict_row": eligibility.row and eligibility.row["row_id"],
         "watch": watch_spec(workspace, experiment),
     }

@@ -12,8 +12,8 @@ from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.registry import Row, find_rows
 from rainier_ab.experiments.run_card import is_current, read_card
 from rainier_ab.experiments.verdict import Verdict
-from rainier_ab.forward.attempts import Attempt
-from rainier_ab.forward.decisions import paper_scope
+from rainier_ab.forward.decisions import shadow_scope
+from rainier_ab.forward.shadow_history import ShadowTrial
 from rainier_ab.store.tables import Store
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -29,7 +29,7 @@ class Eligibility:
 
     row: Row | None
     cause: Cause | None = None  # With none, it may be promoted.
-    obstacle: str | None = None
+    blocker: str | None = None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -40,9 +40,7 @@ class NotEligibleError(RefusedError):
     """A promotion was refused. `cause` is that of its `Eligibility`."""
 
     def __init__(self, eligibility: Eligibility) -> None:
-        super().__init__(
-            f"{eligibility.obstacle}\nTo promote it regardless: --force --reason TEXT."
-        )
+        super().__init__(f"{eligibility.blocker}\nTo promote it regardless: --force --reason TEXT.")
         self.cause = eligibility.cause
 
 
@@ -87,15 +85,15 @@ def promotion_eligibility(
             f"{challenger.id} has no verdict against the current champion. Run "
             f"`rainier-ab judge {experiment.id}`, or let its paper shadow run.",
         )
-    shadows = {Attempt.of(row): row for row in rows if row["stage"] == "shadow"}
+    shadows = {ShadowTrial.of(row): row for row in rows if row["stage"] == "shadow"}
     rejections = [row for row in shadows.values() if row["verdict"] == "reject"]
     # A restart undoes no rejection: only a later shadow that passes does.
-    if rejections and routes["shadow"].obstacle:
+    if rejections and routes["shadow"].blocker:
         said = f"Its shadow of {rejections[-1]['window']} rejected it."
         return Eligibility(
             rejections[-1], "rejected_by_shadow", f"{said} {verdict_of(rejections[-1]).reason}"
         )
-    return min(routes.values(), key=lambda route: route.obstacle is not None)
+    return min(routes.values(), key=lambda route: route.blocker is not None)
 
 
 def _last_day(row: Row) -> date:
@@ -135,6 +133,6 @@ def _route(workspace: Workspace, experiment: Experiment, rows: list[Row]) -> Eli
 def _is_current(workspace: Workspace, experiment: Experiment, row: Row) -> bool:
     scope = None
     if row["stage"] == "shadow":
-        scope = paper_scope(workspace.store, experiment, Window.parse(row["window"]))
+        scope = shadow_scope(workspace.store, experiment, Window.parse(row["window"]))
     card = read_card(workspace, row["run_id"])
     return is_current(workspace, experiment, card, row["detail"]["corpora"], scope)

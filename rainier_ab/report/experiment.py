@@ -24,8 +24,8 @@ from rainier_ab.report.plots import (
     grid_plot,
 )
 from rainier_ab.scoring.outcomes import Outcomes
-from rainier_ab.scoring.pairs import Pair
 from rainier_ab.scoring.scorecard import Benchmark, Scorecard
+from rainier_ab.scoring.significance import Pair
 from rainier_ab.services import experiments
 from rainier_ab.services.report_data import (
     NotRunError,

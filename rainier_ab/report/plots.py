@@ -13,10 +13,9 @@ from rainier_ab.arrays import Floats
 from rainier_ab.candidates.overrides import flatten
 from rainier_ab.candidates.protocol import CHAMPION_ID
 from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.outcomes import Outcomes, benchmark_equity
-from rainier_ab.scoring.pairs import Pair
+from rainier_ab.scoring.outcomes import Equity, Outcomes, benchmark_equity
 from rainier_ab.scoring.scorecard import Scorecard
+from rainier_ab.scoring.significance import Pair
 
 # Blue and orange stay apart for colour-blind readers.
 CHAMPION, CHALLENGER, BENCHMARK = "#1f4e79", "#d9730d", "#9aa3ad"

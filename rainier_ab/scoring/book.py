@@ -17,7 +17,7 @@ NEVER = 1 << 62
 LATE = np.dtype([("picked", "i8"), ("session", "i8"), ("cash", "f8"), ("worth", "f8")])
 
 
-class Tape(NamedTuple):
+class TradingPrices(NamedTuple):
     """The prices that picks trade at, by [symbol, session], and the cost of each side."""
 
     open: Floats  # NaN where nothing can fill.
@@ -44,47 +44,49 @@ class Growth(NamedTuple):
     late: NDArray[np.void]  # Records of type `LATE`, by `picked`.
 
 
-def tape_of(corpus: Corpus, terms: Terms) -> Tape:
+def trading_prices(corpus: Corpus, terms: Terms) -> TradingPrices:
     """The corpus's prices and the costs, laid out for the book's compiled code."""
     payouts = corpus.payouts[np.argsort(corpus.payouts["symbol"], kind="stable")]
     starts = offsets(np.bincount(payouts["symbol"], minlength=len(corpus.symbols)))
     prices = corpus.traded_open, corpus.latest_close
-    return Tape(*prices, corpus.last_priced, terms.cost, payouts, starts)
+    return TradingPrices(*prices, corpus.last_priced, terms.cost, payouts, starts)
 
 
 @step
-def _sale(tape: Tape, symbol: int, picked: int, horizon: int) -> Sale:
+def _sale(prices: TradingPrices, symbol: int, picked: int, horizon: int) -> Sale:
     """At the close that is due, else at the next traded open, unless it is paid out first."""
-    at, end = tape.payout_starts[symbol], tape.payout_starts[symbol + 1]
+    at, end = prices.payout_starts[symbol], prices.payout_starts[symbol + 1]
     while at < end and not (
-        tape.payouts[at]["session"] > picked and tape.payouts[at]["pays_holders"]
+        prices.payouts[at]["session"] > picked and prices.payouts[at]["pays_holders"]
     ):
         at += 1
-    paid = tape.payouts[at]["session"] if at < end else NEVER
+    paid = prices.payouts[at]["session"] if at < end else NEVER
     due = session = picked + horizon
-    while session < min(paid, tape.last_priced + 1) and np.isnan(tape.open[symbol, session]):
+    while session < min(paid, prices.last_priced + 1) and np.isnan(prices.open[symbol, session]):
         session += 1
-    if session < min(paid, tape.last_priced + 1):
-        price = (tape.latest_close if session == due else tape.open)[symbol, session]
+    if session < min(paid, prices.last_priced + 1):
+        price = (prices.latest_close if session == due else prices.open)[symbol, session]
         return Sale(session, price, session, price)
     if at == end:
-        price = tape.latest_close[symbol, tape.last_priced]
+        price = prices.latest_close[symbol, prices.last_priced]
         return Sale(NEVER, price, NEVER, price)
-    payout = tape.payouts[at]
-    final = tape.payouts[at if payout["is_final"] else min(at + 1, end - 1)]
+    payout = prices.payouts[at]
+    final = prices.payouts[at if payout["is_final"] else min(at + 1, end - 1)]
     return Sale(paid, payout["price"], final["session"], final["price"])
 
 
 @step
-def _worth(tape: Tape, symbol: int, picked: int, price: float, is_sold: bool) -> float:
+def _worth(prices: TradingPrices, symbol: int, picked: int, price: float, is_sold: bool) -> float:
     """What 1 spent at the open after `picked` is worth at `price`. NaN if it was not bought."""
-    proceeds = price * (1 - tape.cost if is_sold else 1.0)
-    worth: float = proceeds / (tape.open[symbol, picked + 1] * (1 + tape.cost))
+    proceeds = price * (1 - prices.cost if is_sold else 1.0)
+    worth: float = proceeds / (prices.open[symbol, picked + 1] * (1 + prices.cost))
     return worth
 
 
 @kernel
-def sales(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> tuple[Floats, Ints]:
+def sales(
+    prices: TradingPrices, symbols: Ints, sessions: Ints, horizon: int
+) -> tuple[Floats, Ints]:
     """Each pick's return after costs, and the last session whose price that rests on.
 
     The return is NaN if it is not bought, or its hold ends past the data.
@@ -92,46 +94,48 @@ def sales(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> tuple[Floa
     returns, ends = np.full(len(symbols), np.nan), sessions + horizon
     for pick in range(len(symbols)):
         symbol, picked = symbols[pick], sessions[pick]
-        if ends[pick] <= tape.last_priced and not np.isnan(tape.open[symbol, picked + 1]):
-            sale = _sale(tape, symbol, picked, horizon)
-            returns[pick] = _worth(tape, symbol, picked, sale.final_price, True) - 1
-            ends[pick] = max(ends[pick], min(sale.final_session, tape.last_priced))
+        if ends[pick] <= prices.last_priced and not np.isnan(prices.open[symbol, picked + 1]):
+            sale = _sale(prices, symbol, picked, horizon)
+            returns[pick] = _worth(prices, symbol, picked, sale.final_price, True) - 1
+            ends[pick] = max(ends[pick], min(sale.final_session, prices.last_priced))
     return returns, ends
 
 
-def forward_returns(tape: Tape, symbols: Ints, sessions: Ints, horizon: int) -> Floats:
+def forward_returns(prices: TradingPrices, symbols: Ints, sessions: Ints, horizon: int) -> Floats:
     """Each pick's return after costs, from the open after its session. NaN if unknown."""
-    return sales(tape, symbols, sessions, horizon)[0]
+    return sales(prices, symbols, sessions, horizon)[0]
 
 
-def sleeve_growth(tape: Tape, picks: Ints, horizon: int) -> Growth:
+def sleeve_growth(prices: TradingPrices, picks: Ints, horizon: int) -> Growth:
     """`picks` is [session, slot]. Empty slots and picks that are not bought stay in cash."""
     late = np.empty(2 * picks.size, LATE)
-    worth, count = _grow(tape, picks, horizon, late)
+    worth, count = _grow(prices, picks, horizon, late)
     return Growth(worth, late[:count].copy())
 
 
 @kernel
-def _grow(tape: Tape, picks: Ints, horizon: int, late: NDArray[np.void]) -> tuple[Floats, int]:
+def _grow(
+    prices: TradingPrices, picks: Ints, horizon: int, late: NDArray[np.void]
+) -> tuple[Floats, int]:
     sessions, slots = picks.shape
     gains, count = np.zeros((sessions, horizon)), 0
     for picked in range(sessions - 1):
         for symbol in picks[picked]:
-            if symbol == NO_PICK or np.isnan(tape.open[symbol, picked + 1]):
+            if symbol == NO_PICK or np.isnan(prices.open[symbol, picked + 1]):
                 continue
-            sale, worth = _sale(tape, symbol, picked, horizon), 1.0
+            sale, worth = _sale(prices, symbol, picked, horizon), 1.0
             for session in range(picked + 1, min(picked + horizon + 1, sessions)):
-                price = tape.latest_close[symbol, session]
+                price = prices.latest_close[symbol, session]
                 if session >= sale.session:
                     price = sale.final_price if session >= sale.final_session else sale.price
-                worth = _worth(tape, symbol, picked, price, session >= sale.session)
+                worth = _worth(prices, symbol, picked, price, session >= sale.session)
                 gains[picked, session - picked - 1] += worth - 1
-            cash = _worth(tape, symbol, picked, sale.price, True)
+            cash = _worth(prices, symbol, picked, sale.price, True)
             if sale.session > picked + horizon:
                 _note(late[count], picked, sale.session, cash / slots, worth / slots)
                 count += 1
             if sale.final_session > max(sale.session, picked + horizon):
-                more = _worth(tape, symbol, picked, sale.final_price, True) - cash
+                more = _worth(prices, symbol, picked, sale.final_price, True) - cash
                 _note(late[count], picked, sale.final_session, more / slots, 0.0)
                 count += 1
     for picked in range(sessions):

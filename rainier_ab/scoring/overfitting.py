@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from rainier_ab.arrays import Flags, Floats
-from rainier_ab.scoring.equity import NEGLIGIBLE
+from rainier_ab.scoring.outcomes import NEGLIGIBLE
 from rainier_ab.scoring.scorecard import Moments
 from rainier_ab.scoring.significance import block_length
 

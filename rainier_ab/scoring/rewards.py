@@ -1,9 +1,10 @@
-"""The reward registry. A reward turns one kind of outcome into a number, or None if undefined."""
+"""Rewards, each of which turns outcomes into a number, and the objective that is made of them."""
 
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from rainier_ab.errors import (
@@ -23,6 +24,8 @@ Direction = Literal["higher", "lower"]
 Function = TypeVar("Function", bound=Callable[[Any], float | None])
 
 _REGISTERED: dict[str, "Reward"] = {}
+DEFAULT_SLACK = 0.10
+Scores = Mapping[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -178,3 +181,66 @@ def _registry() -> dict[str, Reward]:
     from rainier_ab.scoring import standard_rewards  # noqa: F401  (they register)
 
     return _REGISTERED
+
+
+@dataclass(frozen=True)
+class Guardrail:
+    """A limit on one reward, which a challenger must keep within."""
+
+    reward: Measure
+    threshold: float | None = None
+    worse_by: float | None = None
+    each_regime: bool = False
+
+    def __str__(self) -> str:
+        """As a spec writes it."""
+        limits = {"threshold": self.threshold, "worse_by": self.worse_by}
+        stated = [f"{name}: {value}" for name, value in limits.items() if value is not None]
+        stated += ["each_regime: true"] * self.each_regime
+        return (
+            f"{{reward: {self.reward.name}, {', '.join(stated)}}}" if stated else self.reward.name
+        )
+
+    def limit(self, champion: float | None) -> float | None:
+        """The worst value that passes, or None where it would rest on an undefined champion.
+
+        With neither `threshold` nor `worse_by`, that is the looser of the reward's own threshold
+        and 10% worse than the champion.
+        """
+        if self.threshold is not None:
+            return self.threshold
+        sign = 1 if self.reward.direction == "higher" else -1
+        if self.worse_by is not None:
+            return None if champion is None else champion - sign * self.worse_by
+        limits = [] if self.reward.threshold is None else [self.reward.threshold]
+        if champion is not None:
+            limits.append(champion - sign * DEFAULT_SLACK * abs(champion))
+        return min(limits, key=lambda limit: sign * limit, default=None)
+
+    def passes(self, value: float | None, champion: float | None) -> bool:
+        """Whether `value` is within the limit, given the champion's. None never is."""
+        limit = self.limit(champion)
+        return value is not None and limit is not None and advantage(self.reward, value, limit) >= 0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """An experiment's rewards: the one to win on, the guardrails, and those only reported."""
+
+    primary: Measure
+    guardrails: tuple[Guardrail, ...]
+    secondary: tuple[Measure, ...]
+
+    @cached_property
+    def deciding(self) -> dict[str, Measure]:
+        """The rewards that a verdict rests on. Regimes and folds are scored on these."""
+        rewards = [self.primary, *(guardrail.reward for guardrail in self.guardrails)]
+        return {reward.name: reward for reward in rewards}
+
+    @cached_property
+    def rewards(self) -> dict[str, Measure]:
+        return self.deciding | {reward.name: reward for reward in self.secondary}
+
+    def merit(self, scores: Scores) -> float:
+        """The primary reward, signed so that more is better. An undefined one is worst."""
+        return merit(self.primary, scores)

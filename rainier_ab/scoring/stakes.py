@@ -7,7 +7,7 @@ import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints
 from rainier_ab.market.corpus import Corpus
-from rainier_ab.market.suspects import Looks, Suspect
+from rainier_ab.market.suspects import Suspect, SuspectKind
 from rainier_ab.scoring.outcomes import Holds, Outcomes
 
 # A move stays in the charts and indicators that choose a pick for about six months.
@@ -25,7 +25,7 @@ class Stakes:
         self._since = np.array([each.since for each in suspects], np.int64)
         self._session = np.array([corpus.session(each.date) for each in suspects], np.int64)
         # A bad bar can be bought, where a gap must be held overnight.
-        is_bar = np.array([each.looks is Looks.BAD_BAR for each in suspects], bool)
+        is_bar = np.array([each.kind is SuspectKind.BAD_BAR for each in suspects], bool)
         self._last_entry = np.where(is_bar, self._session, self._since - 1)
         self._width = len(corpus.sessions)
         self._is_suspected = np.bincount(self._symbol, minlength=len(corpus.symbols)) > 0

@@ -12,8 +12,7 @@ from rainier_ab.scoring.rewards import register
 
 if TYPE_CHECKING:
     from rainier_ab.scoring.baskets import BasketOutcomes
-    from rainier_ab.scoring.equity import Equity
-    from rainier_ab.scoring.outcomes import TradeRecord
+    from rainier_ab.scoring.outcomes import Equity, TradeRecord
 
 # Checking a spec needs these names, and must not wait for the compiler to load.
 

@@ -15,8 +15,7 @@ from rainier_ab.experiments.champion import Champion
 from rainier_ab.market.calendar import ALWAYS_OPEN
 from rainier_ab.market.corpus import Regime
 from rainier_ab.results import Result
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.outcomes import Outcomes, TradeRecord, benchmark_equity
+from rainier_ab.scoring.outcomes import Equity, Outcomes, TradeRecord, benchmark_equity
 from rainier_ab.scoring.rewards import registered_rewards
 from rainier_ab.scoring.scorecard import CutOrders, Rewards, Scorecard
 from rainier_ab.scoring.standard_rewards import max_drawdown, sharpe, total_return

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rainier_ab.arrays import Floats, Ints
+from rainier_ab.arrays import Floats, Ints, row_bytes
 from rainier_ab.candidates.protocol import Ranges
-from rainier_ab.candidates.rules.indicator_cache import row_keys
 from rainier_ab.candidates.search_space import between
 from rainier_ab.candidates.tunable import Tunable
 from rainier_ab.compiled import core_count
@@ -89,7 +88,7 @@ def optimise(
     places = [np.where(span_of == at, losses, np.inf).argmin() for at in range(len(spans))]
     best = [(dict(zip(own, tried[at].tolist(), strict=True)), losses[at]) for at in places]
     # The draws begin with the candidate's own values, which are no new trial.
-    distinct = len(set(row_keys(tried))) - (not tunable.is_fast)
+    distinct = len(set(row_bytes(tried))) - (not tunable.is_fast)
     return Optima(
         values=[values if loss < _WORST else own for values, loss in best],
         scores=[float(_sign(objective) * loss) if loss < _WORST else None for _, loss in best],
@@ -115,7 +114,7 @@ class _Trials:
         rows, numbers = np.column_stack([span_of, values]), self._numbers
         # One pass over the dictionary: a new trial is numbered by its size at that moment.
         known, next_number = len(numbers), iter(numbers.__len__, None)
-        asked = np.fromiter(map(numbers.setdefault, row_keys(rows), next_number), np.int64)
+        asked = np.fromiter(map(numbers.setdefault, row_bytes(rows), next_number), np.int64)
         self._rows[asked] = rows
         if known < len(numbers):
             span_of, values, losses = self.scored(known)

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Self
 import pyarrow as pa
 
 from rainier_ab.candidates.protocol import Candidate
-from rainier_ab.candidates.rules.market import Market, members
+from rainier_ab.candidates.rules.universe import UniverseBars, universe_symbols
 from rainier_ab.candidates.tunable import TrainingData, Tunable
 from rainier_ab.digests import digest
 from rainier_ab.documents import Document
@@ -23,7 +23,7 @@ from rainier_ab.experiments.experiment import experiment_of_one
 from rainier_ab.experiments.ledger import Design
 from rainier_ab.experiments.plan import Period, Plan, default_days, unsealed_window
 from rainier_ab.experiments.registry import Row
-from rainier_ab.experiments.run import RunResult, Scored, record
+from rainier_ab.experiments.run import RunResult, ScoredPeriod, record
 from rainier_ab.experiments.run_card import RunCard
 from rainier_ab.experiments.warnings import SYNTHETIC
 from rainier_ab.market.calendar import ALWAYS_OPEN, Calendar
@@ -92,7 +92,7 @@ def _load(
     # Arrow would keep the rows' memory, which the indicators need.
     del history
     pa.default_memory_pool().release_unused()
-    has_bar = Market(corpus, members(corpus, universe)).has_bar
+    has_bar = UniverseBars(corpus, universe_symbols(corpus, universe)).has_bar
     if has_bar[:, corpus.first :].any(axis=0).sum() < 2:
         raise MissingDataError(f"{file.name}: its symbols have fewer than two bars in {window}.")
     return corpus
@@ -194,7 +194,7 @@ class SoloExperiment:
         evaluator = self.evaluator
         if scored is not evaluator.experiment.champion.candidate:
             evaluator = evaluator.including([scored])
-        run = Scored(evaluator, [card], warnings, basis=digest(findings["request"]))
+        run = ScoredPeriod(evaluator, [card], warnings, basis=digest(findings["request"]))
         return record(evaluator.workspace, evaluator.plan, run, findings, further_rows)
 
 

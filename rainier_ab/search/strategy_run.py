@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from datetime import date
 
+from rainier_ab.candidates.rules.account import still_open
 from rainier_ab.candidates.rules.simulator import Simulation
-from rainier_ab.candidates.rules.trades import still_open
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.rewards import registered_rewards
 from rainier_ab.scoring.scorecard import Rewards

@@ -12,8 +12,7 @@ from rainier_ab.candidates.tunable import Tunable, Values
 from rainier_ab.documents import StrictModel
 from rainier_ab.errors import InvalidOptionError, MissingDataError
 from rainier_ab.market.calendar import ALWAYS_OPEN
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.outcomes import Outcomes
+from rainier_ab.scoring.outcomes import Equity, Outcomes
 from rainier_ab.scoring.rewards import Reward, find_reward, registered_rewards
 from rainier_ab.scoring.scorecard import Rewards
 from rainier_ab.scoring.windows import Fold, Span, days_of, shrinkage_warning, walk_forward

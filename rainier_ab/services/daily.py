@@ -21,13 +21,13 @@ from rainier_ab.daily.price_fill import NO_FETCHING, Pace, fill_prices
 from rainier_ab.daily.roster import plans_of_keys, read_roster
 from rainier_ab.daily.scorecards import ScoreEntry, Scorer
 from rainier_ab.errors import RainierError
-from rainier_ab.experiments.catalog import load_experiment, require_open
+from rainier_ab.experiments.catalog import load_experiment, refuse_retired
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.plan import plan_experiment
-from rainier_ab.forward.deciding import decide_all
 from rainier_ab.forward.decisions import Decision, final_decisions, latest_shadow_day, shadow_rows
+from rainier_ab.forward.shadow import decide_all
 from rainier_ab.market.changes import Changes, changes_since
-from rainier_ab.market.inbox import refusals
+from rainier_ab.market.intake import refusals
 from rainier_ab.progress import announce
 from rainier_ab.results import Result, Results
 from rainier_ab.scoring.rewards import find_reward
@@ -251,7 +251,7 @@ class TrainDays(Result):
 def train_days(workspace: Workspace, experiment: str) -> TrainDays:
     """The candidates and days to evaluate for a spec, given by its id. It may be a draft."""
     loaded = load_experiment(workspace, experiment)
-    require_open(loaded)
+    refuse_retired(loaded)
     plan = plan_experiment(workspace, loaded)
     train, due = plan.train.window, due_when_new(workspace, plan, is_watch=False).outcomes
     days = [day for day in workspace.calendar.sessions(train).tolist() if due and day in due]

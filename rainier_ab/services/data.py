@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rainier_ab.market.confirmations import Confirmation, record_confirmation
-from rainier_ab.market.flow import declare_stored
 from rainier_ab.market.history import Scope
+from rainier_ab.market.money_flow import declare_stored
 from rainier_ab.market.readers.batch import Ingested
 from rainier_ab.market.readers.ingest import Source, ingest_sources
 from rainier_ab.market.repair import Repaired, repair_store

@@ -86,6 +86,6 @@ def judge_together(workspace: Workspace, *specs: str | Path) -> "Results[JudgeRe
         best = min(result.verdicts, key=lambda verdict: verdict.standing)
         if best.verdict == "promote":
             leader = experiment.candidate(best.candidate_id)
-            if obstacle := promotion_eligibility(workspace, experiment, leader).obstacle:
-                result.warnings.append(f"`promote` will refuse. {obstacle}")
+            if blocker := promotion_eligibility(workspace, experiment, leader).blocker:
+                result.warnings.append(f"`promote` will refuse. {blocker}")
     return results

@@ -18,14 +18,15 @@ from rainier_ab.experiments.plan import Period
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.experiments.run import deflate
 from rainier_ab.experiments.run_card import (
+    SCORING_VERSION,
     RunCard,
     card_path,
+    changes_after,
     library_versions,
     plan_of_card,
     read_card,
 )
-from rainier_ab.experiments.scoring_version import SCORING_VERSION, changes_after
-from rainier_ab.forward.shadow import Cohort, PaperEvaluator, shadow_verdicts
+from rainier_ab.forward.shadow import ShadowEvaluator, ShadowGroup, shadow_verdicts
 from rainier_ab.market.tables import SOURCES
 from rainier_ab.results import Result
 from rainier_ab.scoring.scorecard import Scorecard
@@ -154,9 +155,9 @@ def _recompute(workspace: Workspace, card: RunCard) -> tuple[Sequence[Scorecard]
         period = Period("train", window, card.embargo)
         evaluator = Evaluator.open(workspace, plan, period, revision).shown_before(card)
         return evaluator.score(challengers), {}
-    paper = PaperEvaluator(workspace, plan, Cohort(window, challengers), revision).shown_before(
-        card
-    )
+    paper = ShadowEvaluator(
+        workspace, plan, ShadowGroup(window, challengers), revision
+    ).shown_before(card)
     return paper.score(challengers), {"verdicts": shadow_verdicts(workspace, plan, paper)}
 
 

@@ -103,7 +103,7 @@ def experiment_report(workspace: Workspace, spec: str | Path) -> ReportData:
     data = ReportData(plan, train, holdout, latest_verdicts(workspace.store, experiment, "shadow"))
     if data.decisive and data.decisive[1].verdict == "promote":
         winner = experiment.candidate(data.decisive[1].candidate_id)
-        return replace(data, blocker=promotion_eligibility(workspace, experiment, winner).obstacle)
+        return replace(data, blocker=promotion_eligibility(workspace, experiment, winner).blocker)
     if look and not holdout:
         again = f"Its holdout is open. For the verdicts, run `rainier-ab judge {experiment.id}`."
         return replace(data, blocker=again)

@@ -23,9 +23,9 @@ from rainier_ab.forward.paper_log import on_paper
 from rainier_ab.market.columns import dates, distinct
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import Scope
-from rainier_ab.market.inbox import refusals
+from rainier_ab.market.intake import refusals
 from rainier_ab.market.quality import oddly_labelled, repeated_names
-from rainier_ab.market.suspects import Looks, Suspect, find_suspects
+from rainier_ab.market.suspects import Suspect, SuspectKind, find_suspects
 from rainier_ab.market.tables import (
     ACTIONS,
     BOOKS,
@@ -180,11 +180,11 @@ def _suspects(suspects: list[Suspect]) -> Iterator[Finding]:
     for each in sorted(suspects, key=lambda each: (each.is_jump, each.date), reverse=True):
         move = f"{each.ratio - 1:+.0%} on {each.date}"
         detail = {
-            Looks.ACTION: f"{move} may be a split, a spin-off or a special dividend",
-            Looks.BAD_BAR: f"{move} may be a bad bar",
-            Looks.STOPPED: f"no trade from {each.date} on, and no final price",
-            Looks.RESUMED: f"{move}, after a long stop, may be another company",
-        }[each.looks]
+            SuspectKind.ACTION: f"{move} may be a split, a spin-off or a special dividend",
+            SuspectKind.BAD_BAR: f"{move} may be a bad bar",
+            SuspectKind.STOPPED: f"no trade from {each.date} on, and no final price",
+            SuspectKind.RESUMED: f"{move}, after a long stop, may be another company",
+        }[each.kind]
         yield Finding("suspect", each.symbol, detail, 1, each.date, each.date)
     if suspects:
         detail = (
@@ -284,8 +284,8 @@ def _next_step(workspace: Workspace, experiment: Experiment, holdout: Window | N
     challengers = {experiment.key(each): each for each in experiment.challengers}
     rows = [row for row in rows if row["candidate_key"] in challengers]
     for key in dict.fromkeys(row["candidate_key"] for row in rows if row["verdict"] == "promote"):
-        obstacle = promotion_eligibility(workspace, experiment, challengers[key]).obstacle
-        return obstacle or f"It won: rainier-ab promote {experiment.id} {challengers[key].id}"
+        blocker = promotion_eligibility(workspace, experiment, challengers[key]).blocker
+        return blocker or f"It won: rainier-ab promote {experiment.id} {challengers[key].id}"
     if not rows:
         return f"Score it on train: rainier-ab run {experiment.id}"
     if any(row["kind"] == "verdict" for row in rows):

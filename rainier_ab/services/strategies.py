@@ -28,16 +28,16 @@ class StrategyCheck(Result):
     """What is suspect in a valid strategy. Its JSON is a list of rows."""
 
     strategy: str
-    suspicions: list[str]
+    likely_mistakes: list[str]
 
     def summary(self) -> str:
         """That it is valid, and whether anything is suspect."""
-        ending = "but:" if self.suspicions else "and nothing in it is suspect."
+        ending = "but:" if self.likely_mistakes else "and nothing in it is suspect."
         return f"{self.strategy} is valid, {ending}"
 
     def rows(self) -> list[dict[str, object]]:
         """One for each suspicion."""
-        return [{"suspicion": text} for text in self.suspicions]
+        return [{"suspicion": text} for text in self.likely_mistakes]
 
     def _json_value(self) -> object:
         return self.rows()

@@ -22,7 +22,7 @@ from rainier_ab.experiments.ledger import LEDGER
 from rainier_ab.experiments.registry import REGISTRY
 from rainier_ab.forward.decisions import paper_rows, shadow_rows
 from rainier_ab.llm.call_log import CALLS, REJECTIONS, summarize_models
-from rainier_ab.market.inbox import INBOX
+from rainier_ab.market.intake import INBOX
 from rainier_ab.market.symbols import canonical_symbol
 from rainier_ab.market.tables import (
     ACTIONS,

@@ -15,9 +15,13 @@ import pyarrow as pa
 
 from rainier_ab.candidates.screener.charts import most_have_bars
 from rainier_ab.candidates.skill.answers import Thesis, View
-from rainier_ab.candidates.skill.coverage import evidence_warnings, hindsight_warnings
 from rainier_ab.candidates.skill.decisions import Decision, blind_decisions, first_of_each
-from rainier_ab.candidates.skill.evidence import Case, desk_for
+from rainier_ab.candidates.skill.evidence import (
+    Case,
+    evidence_source_for,
+    evidence_warnings,
+    hindsight_warnings,
+)
 from rainier_ab.candidates.skill.panel import consult
 from rainier_ab.candidates.skill.reflection import TrackRecord, held_return
 from rainier_ab.candidates.skill.replay import Extension, stage_figures, summarize
@@ -157,7 +161,7 @@ def ask_for_thesis(
     evaluator = skill.evaluator(workspace, "thesis", Period("train", Window(day, day)), symbols)
     corpus = evaluator.corpus
     case = Case(symbol, corpus.last)
-    (evidence,) = desk_for(corpus, store.root).gather(settings, [case])
+    (evidence,) = evidence_source_for(corpus, store.root).gather(settings, [case])
     if evidence.close is None:
         raise MissingDataError(f"{symbol} has no prices up to {day}. Check it, or ingest them.")
 
@@ -283,7 +287,7 @@ def evaluate_at(
     corpus = evaluator.corpus
     sessions = list(map(corpus.session, cutoffs))
     cases = [Case(symbol, session) for session in sessions for symbol in symbols]
-    cases = cases or desk_for(corpus, store.root).top_names(settings, sessions)
+    cases = cases or evidence_source_for(corpus, store.root).top_names(settings, sessions)
     if not (bought := [case for case in cases if _can_be_bought(corpus, case)]):
         raise MissingDataError(
             "No name has prices after these cut-offs. Check the symbols and the days."

@@ -33,13 +33,13 @@ def test_the_screener_stays_out_of_the_future_on_the_real_market(real_template):
 
 
 def scored_by(score):
-    class Scored(ab.CandidateType):
+    class ScoredPeriod(ab.CandidateType):
         name, settings_model, supplies = "scored", ab.StrictModel, frozenset({"basket", "equity"})
 
         def prepare(self, corpus, terms, store):
             return lambda settings: ab.BasketReplay.from_scores(corpus, terms, score(corpus), 5)
 
-    return ab.Candidate("champion", Scored(), ab.StrictModel())
+    return ab.Candidate("champion", ScoredPeriod(), ab.StrictModel())
 
 
 def listed_today(corpus, scores):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import rainier_ab as ab
-from rainier_ab.market.inbox import take_inbox
+from rainier_ab.market.intake import take_inbox
 from rainier_ab.workspace import EXAMPLES
 from rainier_ab_tests.support import SMALL_MARKET, write_spec
 

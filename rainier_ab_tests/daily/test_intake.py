@@ -13,7 +13,7 @@ import rainier_ab as ab
 from rainier_ab.daily.intake import database_state, take_database, take_files, unread_files
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.changes import market_days
-from rainier_ab.market.quality import Inspection
+from rainier_ab.market.quality import DataChecks
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.tables import DATABASE_PRICES, read_current
 from rainier_ab.market.tables import PRICES as BARS
@@ -111,10 +111,10 @@ def test_a_refused_row_fails_its_own_file_until_that_is_mended(empty, row, is_fa
 def test_a_day_on_which_the_market_was_shut_is_not_missing(fed):
     feed.store_days(workspace := ab.init_workspace(fed.root / "own"), date.min, date(2025, 1, 8))
     shut = evening(date(2025, 1, 8)) + timedelta(1)
-    assert Inspection(workspace.store, fed.calendar, "SPY", shut).freshness() == []
-    assert Inspection(workspace.store, fed.calendar, "SPY", shut + timedelta(1)).freshness()
+    assert DataChecks(workspace.store, fed.calendar, "SPY", shut).freshness() == []
+    assert DataChecks(workspace.store, fed.calendar, "SPY", shut + timedelta(1)).freshness()
     feed.store_days(workspace, date(2025, 1, 10))
-    assert Inspection(workspace.store, fed.calendar, "SPY", shut).coverage() == []
+    assert DataChecks(workspace.store, fed.calendar, "SPY", shut).coverage() == []
 
 
 def test_an_address_that_is_no_database_is_not_quoted(fed, monkeypatch):
@@ -164,7 +164,7 @@ def halved(rows):
 )
 def test_each_check_passes_on_good_data_and_names_a_fault(fed, check, fault, table, spoil):
     def faults(day):
-        return getattr(Inspection(fed.store, fed.calendar, "SPY", evening(day)), check)()
+        return getattr(DataChecks(fed.store, fed.calendar, "SPY", evening(day)), check)()
 
     assert faults(START) == []
     feed.store_days(fed, DAY, tables={PRICES, BOOKS} - {table})
@@ -174,7 +174,7 @@ def test_each_check_passes_on_good_data_and_names_a_fault(fed, check, fault, tab
 
 
 def test_a_changed_close_is_a_conflict(fed):
-    inspection = Inspection(fed.store, fed.calendar, "SPY", evening(START))
+    inspection = DataChecks(fed.store, fed.calendar, "SPY", evening(START))
     assert inspection.conflicting_rows() == []
     bar = feed.rows_of(PRICES, START).slice(0, 1)
     feed.store(fed, PRICES, feed.changed(bar, "close", lambda close: bar["high"]))

@@ -6,7 +6,7 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.experiments.registry import find_rows
-from rainier_ab.forward.deciding import decide_baskets
+from rainier_ab.forward.shadow import decide_baskets
 from rainier_ab.llm.budget import BudgetSpentError
 from rainier_ab_tests import feed
 from rainier_ab_tests.candidates.skill.scripts import SCEPTIC, panel, write_skill

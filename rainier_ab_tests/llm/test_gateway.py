@@ -275,7 +275,7 @@ def test_two_runs_that_race_keep_the_first_stored_answer(store):
         model = server.model(**PRICED)
         assert one.ask(question(model)) == other.ask(question(model))
         one.ask(question(model, "3 + 3?"))
-    assert one.records.spent_today(for_shadow=False) == pytest.approx(0.03)
+    assert one.call_log.spent_today(for_shadow=False) == pytest.approx(0.03)
 
 
 def test_it_works_inside_a_running_event_loop(store):

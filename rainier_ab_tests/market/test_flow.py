@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rainier_ab.market.calendar import Calendar
-from rainier_ab.market.flow import flow_as_of, is_known
+from rainier_ab.market.money_flow import flow_as_of, is_known
 from rainier_ab.market.tables import FLOW
 from rainier_ab.window import Window
 from rainier_ab_tests.tiny import DAYS, bars, corpus_of, flowed, listed, stored

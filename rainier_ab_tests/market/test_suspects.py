@@ -11,7 +11,7 @@ import rainier_ab as ab
 from rainier_ab.errors import InvalidOptionError, NotFoundError
 from rainier_ab.market.actions import CONFIRMED_MOVES
 from rainier_ab.market.history import Scope
-from rainier_ab.market.suspects import Looks, find_suspects, without_suspects
+from rainier_ab.market.suspects import SuspectKind, find_suspects, without_suspects
 from rainier_ab.market.tables import PRICES
 from rainier_ab_tests.candidates.rules.charts import corpus_of, sessions
 from rainier_ab_tests.market.labelled_moves import ACTIONS, BAD_BARS, NEWS
@@ -26,20 +26,20 @@ def usual(price, volume=1):
 
 def found(*bars, **others):
     corpus = corpus_of(A=[*[usual(100)] * 20, *bars], **others)
-    return [(each.looks, DAYS.index(each.date)) for each in find_suspects(corpus)]
+    return [(each.kind, DAYS.index(each.date)) for each in find_suspects(corpus)]
 
 
 @pytest.mark.parametrize(
     ("bars", "expected"),
     [
-        ([usual(50, 30), usual(50)], [(Looks.ACTION, 20)]),
-        ([usual(75, 1.4), usual(75)], [(Looks.ACTION, 20)]),
-        ([usual(90, 1.5), usual(90)], [(Looks.ACTION, 20)]),
-        ([usual(1000, 0.1), usual(1000)], [(Looks.ACTION, 20)]),
-        ([usual(130), usual(100)], [(Looks.BAD_BAR, 20)]),
-        ([(100, 101, 50, 50, 1e6), usual(100)], [(Looks.BAD_BAR, 20)]),
-        ([(55, 101, 55, 100, 1e6), usual(100)], [(Looks.BAD_BAR, 20)]),
-        ([(100, 140, 99, 100, 1e6), usual(100)], [(Looks.BAD_BAR, 20)]),
+        ([usual(50, 30), usual(50)], [(SuspectKind.ACTION, 20)]),
+        ([usual(75, 1.4), usual(75)], [(SuspectKind.ACTION, 20)]),
+        ([usual(90, 1.5), usual(90)], [(SuspectKind.ACTION, 20)]),
+        ([usual(1000, 0.1), usual(1000)], [(SuspectKind.ACTION, 20)]),
+        ([usual(130), usual(100)], [(SuspectKind.BAD_BAR, 20)]),
+        ([(100, 101, 50, 50, 1e6), usual(100)], [(SuspectKind.BAD_BAR, 20)]),
+        ([(55, 101, 55, 100, 1e6), usual(100)], [(SuspectKind.BAD_BAR, 20)]),
+        ([(100, 140, 99, 100, 1e6), usual(100)], [(SuspectKind.BAD_BAR, 20)]),
         ([usual(72, 15), usual(72)], []),
         ([usual(140, 15), usual(140)], []),
         ([usual(95), usual(95)], []),
@@ -51,13 +51,13 @@ def test_a_move_is_suspect_unless_news_traded_it(bars, expected):
 
 def test_a_crash_of_the_whole_market_is_not_suspect():
     spy = [*[usual(100)] * 20, usual(89, 9)]
-    assert (found(usual(88)), found(usual(88), SPY=spy)) == ([(Looks.ACTION, 20)], [])
+    assert (found(usual(88)), found(usual(88), SPY=spy)) == ([(SuspectKind.ACTION, 20)], [])
 
 
 def test_a_stop_and_a_return_after_ten_sessions_are_suspect():
     spy = [usual(100)] * 40
-    assert found(SPY=spy) == [(Looks.STOPPED, 20)]
-    assert found(*[None] * 10, *[usual(20)] * 10, SPY=spy) == [(Looks.RESUMED, 30)]
+    assert found(SPY=spy) == [(SuspectKind.STOPPED, 20)]
+    assert found(*[None] * 10, *[usual(20)] * 10, SPY=spy) == [(SuspectKind.RESUMED, 30)]
     assert found(*[None] * 9, *[usual(99)] * 11, SPY=spy) == []
 
 
@@ -76,10 +76,10 @@ def everything(workspace):
 
 def test_real_actions_and_bad_bars_are_found_and_news_is_not(real_template):
     suspects = {
-        (it.symbol, str(it.date)): it.looks for it in find_suspects(everything(real_template))
+        (it.symbol, str(it.date)): it.kind for it in find_suspects(everything(real_template))
     }
-    assert np.mean([suspects.get(move) is Looks.ACTION for move in ACTIONS]) >= 0.8
-    assert [suspects.get(move) for move in BAD_BARS] == [Looks.BAD_BAR] * len(BAD_BARS)
+    assert np.mean([suspects.get(move) is SuspectKind.ACTION for move in ACTIONS]) >= 0.8
+    assert [suspects.get(move) for move in BAD_BARS] == [SuspectKind.BAD_BAR] * len(BAD_BARS)
     assert suspects.keys().isdisjoint(NEWS)
     assert len(suspects) < 100
 

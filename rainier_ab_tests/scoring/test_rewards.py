@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.objective import Guardrail
-from rainier_ab.scoring.rewards import find_reward
+from rainier_ab.scoring.outcomes import Equity
+from rainier_ab.scoring.rewards import Guardrail, find_reward
 
 
 def reward(name, returns, sessions_a_year=252):

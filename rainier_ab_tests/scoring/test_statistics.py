@@ -7,10 +7,16 @@ from scipy import integrate, stats
 
 from rainier_ab.scoring import overfitting
 from rainier_ab.scoring.overfitting import deflated_sharpe, expected_best_sharpe
-from rainier_ab.scoring.pairs import daily_difference, net_of_market, within_regimes
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.scorecard import Moments
-from rainier_ab.scoring.significance import SignFlips, e_values, paired_t
+from rainier_ab.scoring.significance import (
+    SignFlips,
+    daily_difference,
+    e_values,
+    net_of_market,
+    paired_t,
+    within_regimes,
+)
 
 
 def noise(*shape, seed=0):

@@ -174,9 +174,9 @@ def test_paths_repeat_whole_days_of_all_symbols_in_runs():
         1 / 20, rel=0.05
     )
     simulator = rules_on(waves(300), params=tunable(), **FOLLOW)[0].simulator
-    real = simulator.market
+    real = simulator.universe
     (path,) = resampled_markets(real, simulator.strategy, Span(50, 299), 1, random)
-    moves, drawn = (np.diff(np.log(it.tape["close"]), axis=0) for it in (real, path))
+    moves, drawn = (np.diff(np.log(it.bar_grid["close"]), axis=0) for it in (real, path))
     assert drawn == pytest.approx(moves[path.origin[1:] - 1])
     assert path.origin[:51].tolist() == list(range(51))
     assert path.origin[51:].min() > 50

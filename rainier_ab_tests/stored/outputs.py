@@ -15,7 +15,7 @@ import pandas as pd
 from pydantic_core import to_jsonable_python
 
 import rainier_ab as ab
-from rainier_ab.experiments.scoring_version import SCORING_VERSION
+from rainier_ab.experiments.run_card import SCORING_VERSION
 from rainier_ab_tests.search.markets import save_strategy
 from rainier_ab_tests.support import SMALL_MARKET, write_spec
 
@@ -87,6 +87,6 @@ def _figures(name, value):
 
 if __name__ == "__main__":
     if STORED.exists():
-        raise SystemExit(f"{STORED.name} exists. Add a version to experiments/scoring_version.py.")
+        raise SystemExit(f"{STORED.name} exists. Add a version to experiments/run_card.py.")
     with TemporaryDirectory() as root:
         STORED.write_text(json.dumps(outputs(root), indent=0) + "\n")

@@ -18,8 +18,7 @@ import rainier_ab as ab
 from rainier_ab.candidates.rules.halts import HALTS
 from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.run_card import card_path, read_card
-from rainier_ab.experiments.scoring_version import changes_after
+from rainier_ab.experiments.run_card import card_path, changes_after, read_card
 from rainier_ab.forward.decisions import DECISIONS
 from rainier_ab.store.manifest import FORMAT_VERSION
 from rainier_ab.store.migration import migrate
@@ -231,7 +230,7 @@ def test_a_kill_at_any_step_of_the_migration_leaves_one_format_or_the_other(tmp_
             unpack("format-1-in-use", tmp_path / name),
             interruptions.processes.RawValue("i"),
         )
-        return root, interruptions._in_a_process(root, ["halts"], fault, step, steps), steps.value
+        return root, interruptions.in_a_process(root, ["halts"], fault, step, steps), steps.value
 
     before = contents(unpack("format-1-in-use", tmp_path / "before"))
     root, status, steps = open_in_a_process("whole", "none", 0)

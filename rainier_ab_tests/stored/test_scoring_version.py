@@ -5,8 +5,8 @@ import runpy
 
 import pytest
 
-from rainier_ab.experiments import scoring_version
-from rainier_ab.experiments.scoring_version import SCORING_VERSION, scoring_sha
+from rainier_ab.experiments import run_card
+from rainier_ab.experiments.run_card import SCORING_VERSION, scoring_sha
 from rainier_ab_tests.stored.outputs import STORED, outputs
 
 
@@ -20,7 +20,7 @@ def test_results_are_those_stored_for_this_scoring_version(tmp_path):
 
 def test_a_new_version_changes_it(monkeypatch):
     before = scoring_sha()
-    monkeypatch.setattr(scoring_version, "SCORING_VERSION", SCORING_VERSION + 1)
+    monkeypatch.setattr(run_card, "SCORING_VERSION", SCORING_VERSION + 1)
     assert scoring_sha() != before
 
 

@@ -1,5 +1,7 @@
-"""An account's cash, positions and finished trades, as records that compiled code works on."""
+"""An account's cash, positions and trades, and the outcomes that rewards read from them."""
 
+import math
+from dataclasses import fields
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,11 +12,15 @@ from numba.core.cgutils import int32_t, voidptr_t
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from rainier_ab.arrays import Floats
+from rainier_ab.arrays import Floats, Ints
 from rainier_ab.compiled import step
+from rainier_ab.market.corpus import Corpus
+from rainier_ab.scoring.outcomes import Equity, Holds, Outcomes, TradeRecord
+from rainier_ab.scoring.scorecard import CutOrders
+from rainier_ab.scoring.windows import Span
 
 _READ, _NEAREST_CACHE, _DATA = 0, 3, 1
-Records = NDArray[np.void]
+RecordArray = NDArray[np.void]
 NEVER = 1 << 62
 # What has become of a position's exit signal. A halt holds one back until it is lifted.
 STAYING, LEAVING, HELD_BACK = range(3)
@@ -89,17 +95,17 @@ class Costs(NamedTuple):
 class Account(NamedTuple):
     """One account's cash, positions and trades, in arrays that compiled code changes in place."""
 
-    totals: Records  # One record.
-    positions: Records  # For each symbol.
+    totals: RecordArray  # One record.
+    positions: RecordArray  # For each symbol.
     # The symbols with a position, oldest first. An unsigned index needs no test for being negative.
     held: NDArray[np.uint32]
-    trades: Records  # Empty where no one will read them.
-    payouts: Records  # As `Corpus.payouts`, of these symbols.
-    claims: Records  # For each symbol.
+    trades: RecordArray  # Empty where no one will read them.
+    payouts: RecordArray  # As `Corpus.payouts`, of these symbols.
+    claims: RecordArray  # For each symbol.
     lots: Floats  # [session, symbol]: the least that can be bought. Empty if that is always 1.
 
 
-def new_account(symbols: int, trades: Records, payouts: Records, lots: Floats) -> Account:
+def new_account(symbols: int, trades: RecordArray, payouts: RecordArray, lots: Floats) -> Account:
     """An empty account for so many symbols. It writes its finished trades to `trades`."""
     positions, held = np.zeros(symbols, POSITION), np.zeros(symbols, np.uint32)
     claims = np.zeros(symbols, CLAIM)
@@ -196,7 +202,7 @@ def _forget(account: Account, symbol: int) -> None:
 
 
 @step
-def list_open_positions(account: Account, costs: Costs, bars: Records, session: int) -> int:
+def list_open_positions(account: Account, costs: Costs, bars: RecordArray, session: int) -> int:
     """Add what is still held to the trades, at the last close, and count them all."""
     totals = account.totals[0]
     for at in range(totals["held"]):
@@ -224,3 +230,67 @@ def _write(trade: np.void, position: np.void, costs: Costs, proceeds: float, pri
     trade["stop"] = position["sign"] * position["stop"]
     trade["target"] = position["sign"] * position["target"]
     trade["pnl"], trade["net_return"] = proceeds - paid, proceeds / paid - 1
+
+
+_REASONS = [reason.name.lower() for reason in Reason]
+
+
+def finished(trades: RecordArray) -> RecordArray:
+    """The trades that have been closed."""
+    done: RecordArray = trades[trades["reason"] != Reason.STILL_OPEN.value]
+    return done
+
+
+def still_open(trades: RecordArray) -> RecordArray:
+    """The positions that were still held at the end, valued at the last close."""
+    held: RecordArray = trades[trades["reason"] == Reason.STILL_OPEN.value]
+    return held
+
+
+def trade_records(corpus: Corpus, trades: RecordArray) -> tuple[TradeRecord, ...]:
+    """The trades as records, by day of entry and then symbol. A short has negative `shares`."""
+    trades = trades[np.lexsort((trades["symbol"], trades["entered"]))]
+    r_multiples = [
+        pnl / risk if 0 < risk < math.inf else None
+        for pnl, risk in trades[["pnl", "risk"]].tolist()
+    ]
+    columns = [
+        [corpus.symbols[symbol] for symbol in trades["symbol"].tolist()],
+        corpus.sessions[trades["entered"]].tolist(),
+        trades["entry_price"].tolist(),
+        corpus.sessions[trades["exited"]].tolist(),
+        trades["exit_price"].tolist(),
+        [_REASONS[reason] for reason in trades["reason"].tolist()],
+        *(trades[name].tolist() for name in ("shares", "pnl", "net_return")),
+        r_multiples,
+    ]
+    return tuple(map(TradeRecord, *columns))
+
+
+def cut_orders_of(totals: RecordArray) -> CutOrders | None:
+    """The orders that their size or the volume cap cut, from an account's totals. None if none."""
+    cuts = CutOrders(*(totals[0][field.name].item() for field in fields(CutOrders)))
+    return cuts if cuts.too_dear or cuts.capped else None
+
+
+def outcomes_of(
+    corpus: Corpus,
+    span: Span,
+    returns: Floats,
+    trades: RecordArray,
+    selection_days: Ints,
+    cut_orders: CutOrders | None = None,
+) -> Outcomes:
+    """What rewards read, from a run's daily returns and trades.
+
+    `trades` has the positions still open too, and numbers its symbols as the corpus does.
+    """
+    return Outcomes(
+        corpus,
+        span,
+        Equity(returns, corpus.calendar.sessions_a_year),
+        selection_days,
+        lambda: Holds(trades["symbol"], trades["entered"], trades["exited"], trades["net_return"]),
+        trades=trade_records(corpus, finished(trades)),
+        cut_orders=cut_orders,
+    )

@@ -6,11 +6,10 @@ import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints
 from rainier_ab.candidates.expressions.nodes import POINTWISE, Node, Varies, constant
-from rainier_ab.candidates.rules.account import Records
+from rainier_ab.candidates.rules.account import RecordArray, finished, still_open
 from rainier_ab.candidates.rules.logic import ENTRY, SIZE, STOPS
-from rainier_ab.candidates.rules.market import Market
 from rainier_ab.candidates.rules.simulator import Simulator
-from rainier_ab.candidates.rules.trades import finished, still_open
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.scoring.outcomes import benchmark_equity
 from rainier_ab.scoring.windows import Span
 
@@ -24,7 +23,7 @@ LEVELS, LEAST_PERCENT = (*STOPS, ("risk", "take_profit_pct")), 0.3
 LEAST_SHARE_LISTED = 0.1
 
 
-def suspicions(simulator: Simulator, span: Span) -> list[str]:
+def likely_mistakes(simulator: Simulator, span: Span) -> list[str]:
     """Warnings of likely mistakes in a strategy, such as a rule that never fires in the span.
 
     It reads bars up to the span's last session.
@@ -37,7 +36,7 @@ def suspicions(simulator: Simulator, span: Span) -> list[str]:
     ]
 
 
-def open_losses(trades: Records, when: str = "still held") -> list[str]:
+def open_losses(trades: RecordArray, when: str = "still held") -> list[str]:
     """A warning if the open positions hide large losses. `when` says when they were open.
 
     A rule that sells only its winners has a perfect win rate.
@@ -53,9 +52,9 @@ def open_losses(trades: Records, when: str = "still held") -> list[str]:
     ]
 
 
-def held_growth(market: Market, span: Span) -> float:
+def held_growth(universe: UniverseBars, span: Span) -> float:
     """What 1 grows to, spread equally over the symbols with a bar at the span's first close."""
-    closes = market.tape["close"][[span.first, span.last]][:, market.has_bar[:, span.first]]
+    closes = universe.bar_grid["close"][[span.first, span.last]][:, universe.has_bar[:, span.first]]
     return float(np.mean(closes[1] / closes[0])) if closes.size else 1.0
 
 
@@ -65,16 +64,20 @@ def is_defined(simulator: Simulator) -> Flags:
     The rule must be defined for at least half as large a share of the day's symbols as it ever is.
     That is half of them for an indicator, and fewer for what few symbols have, such as news.
     """
-    market, strategy, maker = simulator.market, simulator.strategy, simulator.indicators.maker
-    symbol, session = market.cells
+    universe, strategy, calculator = (
+        simulator.universe,
+        simulator.strategy,
+        simulator.indicators.calculator,
+    )
+    symbol, session = universe.cells
 
     def series(node: Node) -> Floats:
-        return maker.series(node, strategy.params)
+        return calculator.series(node, strategy.params)
 
     def count(bars: Flags) -> Ints:
-        return np.bincount(session[bars], minlength=len(market.corpus.sessions))
+        return np.bincount(session[bars], minlength=len(universe.corpus.sessions))
 
-    is_member = np.ones(market.size, bool)
+    is_member = np.ones(universe.size, bool)
     if strategy.universe == "top100":
         is_member = series(Node("in_top100", "condition")) > 0
     # No position is opened without its size and its stops.
@@ -93,7 +96,7 @@ def is_defined(simulator: Simulator) -> Flags:
 
 
 def _conditions(simulator: Simulator, span: Span) -> Iterator[str]:
-    logic, session = simulator.logic, simulator.market.cells[1]
+    logic, session = simulator.logic, simulator.universe.cells[1]
     is_inside = (session >= span.first) & (session <= span.last)
     conditions = {f"{term.where}: `{term.text}`": node for term, node in logic.terms.items()}
     if logic.entry not in conditions.values():
@@ -101,7 +104,7 @@ def _conditions(simulator: Simulator, span: Span) -> Iterator[str]:
     for name, node in conditions.items():
         if node.varies is Varies.WITH_ACCOUNT:
             continue
-        truth = simulator.indicators.maker.series(node, simulator.strategy.params)[is_inside]
+        truth = simulator.indicators.calculator.series(node, simulator.strategy.params)[is_inside]
         if node.varies is Varies.NEVER:
             yield f"Constant: {name} reads nothing of the market."
         elif not truth.any():
@@ -140,9 +143,13 @@ def _shares_for_percents(simulator: Simulator) -> Iterator[str]:
 
 
 def _universe(simulator: Simulator, span: Span) -> Iterator[str]:
-    market, strategy, days = simulator.market, simulator.strategy, slice(span.first, span.last + 1)
-    symbols, is_priced = np.array(market.symbols), market.has_bar[:, days].any(axis=1)
-    is_dry = is_priced & ~(market.tape["average_volume"][days] > 0).any(axis=0)
+    universe, strategy, days = (
+        simulator.universe,
+        simulator.strategy,
+        slice(span.first, span.last + 1),
+    )
+    symbols, is_priced = np.array(universe.symbols), universe.has_bar[:, days].any(axis=1)
+    is_dry = is_priced & ~(universe.bar_grid["average_volume"][days] > 0).any(axis=0)
     if strategy.max_volume_pct and is_dry.any():
         yield (
             f"No volume: {', '.join(symbols[is_dry][:5])} cannot be traded, as an order is capped "
@@ -152,16 +159,16 @@ def _universe(simulator: Simulator, span: Span) -> Iterator[str]:
         return
     if not is_priced.all():
         yield f"No prices: {', '.join(symbols[~is_priced][:5])} never trade in the window."
-    benchmark = benchmark_equity(market.corpus, span.first, len(span) - 1)
+    benchmark = benchmark_equity(universe.corpus, span.first, len(span) - 1)
     if benchmark is None or strategy.side == "pair":
         yield "Hindsight: this universe was listed today. Names that failed are not in it."
         return
-    held, usual = held_growth(market, span), benchmark.summary.growth
-    years = max(1.0, len(span) / market.corpus.calendar.sessions_a_year)
+    held, usual = held_growth(universe, span), benchmark.summary.growth
+    years = max(1.0, len(span) / universe.corpus.calendar.sessions_a_year)
     if ((held / usual) ** (1 / years) - 1) * (-1 if strategy.side == "short" else 1) > SUSPECT_LEAD:
         yield (
             f"Hindsight: merely holding this universe made {held - 1:+.0%}, against "
-            f"{usual - 1:+.0%} for {market.corpus.benchmark}. If it was listed knowing that, the "
+            f"{usual - 1:+.0%} for {universe.corpus.benchmark}. If it was listed knowing that, the "
             "result is flattered. Try `universe: all` or `top100`."
         )
 

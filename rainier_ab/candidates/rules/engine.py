@@ -11,7 +11,7 @@ from rainier_ab.candidates.rules.account import (
     STAYING,
     Account,
     Costs,
-    Records,
+    RecordArray,
     list_open_positions,
     new_account,
     prefetch,
@@ -51,11 +51,11 @@ class Population(NamedTuple):
 class Trace(NamedTuple):
     """What one member did. A search leaves these empty."""
 
-    trades: Records
+    trades: RecordArray
     picks: Ints  # [session, slot]: what it wants to hold after the next open.
     exposure: Floats  # At each close, the value of all positions over equity.
-    orders: Records  # Those of the last close come first, and the rest are left over.
-    totals: Records  # As it ended.
+    orders: RecordArray  # Those of the last close come first, and the rest are left over.
+    totals: RecordArray  # As it ended.
 
 
 class ThreadMemory(NamedTuple):
@@ -63,12 +63,17 @@ class ThreadMemory(NamedTuple):
 
     account: Account
     memory: Memory
-    orders: Records
+    orders: RecordArray
     queue: Ints  # The orders, by preference.
 
 
 def new_thread_memory(
-    symbols: int, indicators: Floats, program: Program, trace: Trace, payouts: Records, lots: Floats
+    symbols: int,
+    indicators: Floats,
+    program: Program,
+    trace: Trace,
+    payouts: RecordArray,
+    lots: Floats,
 ) -> ThreadMemory:
     """Fresh memory for one thread to run `program` in. It writes what it does to `trace`."""
     registers = _aligned(program.registers, max(BLOCK_CELLS, symbols))
@@ -94,7 +99,7 @@ def _aligned(rows: int, cells: int) -> Floats:
 
 @step
 def simulate(
-    tape: Records,
+    bar_grid: RecordArray,
     breadth: Floats,
     program: Program,
     outputs: Outputs,
@@ -110,14 +115,14 @@ def simulate(
     Each indicator's grid starts with one undefined session. A close is decided from that session's
     cells and the one before, and from nothing later.
     """
-    symbols = tape.shape[1]
+    symbols = bar_grid.shape[1]
     account, memory, orders, queue = thread_memory
     registers = memory.registers
     block = registers.shape[1] // symbols
     for member in range(len(population.spans)):
         first, last, embargoed = population.spans[member]
         _set_constants(program, population.constants[member], registers)
-        _find_inputs(program, population.slots[member], memory.inputs, len(tape), symbols)
+        _find_inputs(program, population.slots[member], memory.inputs, len(bar_grid), symbols)
         start_flat(account, costs)
         ordered, change = 0, 0.0
         for start in range(first, last + 1, block):
@@ -127,7 +132,7 @@ def simulate(
             # The next cell that may signal an entry. Until then a flat account has nothing to do.
             signal = 0 if program.entry_reads_state else next_true(entries, 0)
             for session in range(start, end):
-                bars, row = tape[session], (session - start) * symbols
+                bars, row = bar_grid[session], (session - start) * symbols
                 if symbols >= WIDE:
                     _fetch_ahead(memory, (session + block) * symbols, symbols)
                 is_exposed = account.totals[0]["held"] | account.totals[0]["claims"]
@@ -137,7 +142,7 @@ def simulate(
                     if not all_fit(account, costs, style, orders, ordered):
                         fills.free_cash_at_open(account, costs, bars, session)
                     for at in range(ordered):
-                        fill_order(account, costs, style, tape, orders[queue[at]], session)
+                        fill_order(account, costs, style, bar_grid, orders[queue[at]], session)
                 if session > first:
                     change = fills.trade_bar(account, costs, bars, session)
                     returns[member, session - first - 1] = change
@@ -165,11 +170,11 @@ def simulate(
                     _trace_close(trace, account, style, session, orders, queue[:ordered])
         population.trades[member] = account.totals[0]["finished"] + account.totals[0]["held"]
         if len(trace.picks):
-            list_open_positions(account, costs, tape[last], last)
+            list_open_positions(account, costs, bar_grid[last], last)
 
 
 @step
-def order_by_priority(orders: Records, count: int, queue: Ints) -> None:
+def order_by_priority(orders: RecordArray, count: int, queue: Ints) -> None:
     """Fill `queue` with the orders' places, highest priority first and undefined last.
 
     Equals keep the universe's order. It is Shell's sort, which allocates nothing.
@@ -190,13 +195,13 @@ def order_by_priority(orders: Records, count: int, queue: Ints) -> None:
 
 
 @step
-def _goes_before(orders: Records, one: int, other: int) -> bool:
+def _goes_before(orders: RecordArray, one: int, other: int) -> bool:
     ours, theirs = orders[one]["priority"], orders[other]["priority"]
     return bool(ours > theirs or (ours == theirs and one < other))
 
 
 @step
-def all_fit(account: Account, costs: Costs, style: Style, orders: Records, count: int) -> bool:
+def all_fit(account: Account, costs: Costs, style: Style, orders: RecordArray, count: int) -> bool:
     """Whether there is cash and room for every order, with nothing sold first."""
     totals, needed = account.totals[0], 0.0
     for at in range(count):
@@ -206,20 +211,25 @@ def all_fit(account: Account, costs: Costs, style: Style, orders: Records, count
 
 @step
 def fill_order(
-    account: Account, costs: Costs, style: Style, tape: Records, order: np.void, session: int
+    account: Account,
+    costs: Costs,
+    style: Style,
+    bar_grid: RecordArray,
+    order: np.void,
+    session: int,
 ) -> None:
     """Fill one order at the session's open, as far as cash, volume and `max_positions` allow."""
     budget, first, legs = order["budget"], order["symbol"], 1 + style.is_pair
     if account.totals[0]["held"] + 1 > order["room"]:
         return
     if style.is_pair:
-        budget = _matched_budget(account, costs, tape, session, budget)
+        budget = _matched_budget(account, costs, bar_grid, session, budget)
     for symbol in range(first, first + legs):
-        price, sign = tape[session, symbol]["open"], style.sign if symbol == first else -1.0
-        shares = fills.affordable_shares(account, costs, tape, session, symbol, price, budget)
+        price, sign = bar_grid[session, symbol]["open"], style.sign if symbol == first else -1.0
+        shares = fills.affordable_shares(account, costs, bar_grid, session, symbol, price, budget)
         if len(account.trades):
             fills.count_order(
-                account, costs, tape[session - 1, symbol], price, order["budget"], shares
+                account, costs, bar_grid[session - 1, symbol], price, order["budget"], shares
             )
         if shares > 0:
             fills.open_position(account, costs, symbol, session, sign, price, shares)
@@ -230,17 +240,17 @@ def fill_order(
 
 @step
 def _matched_budget(
-    account: Account, costs: Costs, tape: Records, session: int, budget: float
+    account: Account, costs: Costs, bar_grid: RecordArray, session: int, budget: float
 ) -> float:
     """What both legs of a pair can take, or 0 unless both can trade."""
     budget = min(budget, account.totals[0]["cash"] / 2 / (1 + costs.rate))
     if costs.volume_share < math.inf:
         for leg in range(2):
-            shares = costs.volume_share * tape[session - 1, leg]["average_volume"]
-            budget = min(budget, shares * tape[session, leg]["open"])
+            shares = costs.volume_share * bar_grid[session - 1, leg]["average_volume"]
+            budget = min(budget, shares * bar_grid[session, leg]["open"])
     for leg in range(2):
-        price = tape[session, leg]["open"]
-        if fills.affordable_shares(account, costs, tape, session, leg, price, budget) == 0:
+        price = bar_grid[session, leg]["open"]
+        if fills.affordable_shares(account, costs, bar_grid, session, leg, price, budget) == 0:
             return 0.0
     return budget
 
@@ -270,7 +280,7 @@ def _find_inputs(program: Program, slots: Ints, inputs: Ints, sessions: int, sym
 
 @step
 def _trace_close(
-    trace: Trace, account: Account, style: Style, session: int, orders: Records, queue: Ints
+    trace: Trace, account: Account, style: Style, session: int, orders: RecordArray, queue: Ints
 ) -> None:
     totals, picks, count = account.totals[0], trace.picks[session], 0
     trace.exposure[session] = totals["gross"] / totals["equity"] if totals["gross"] else 0.0

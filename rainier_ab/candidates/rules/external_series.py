@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Floats, Ints
-from rainier_ab.candidates.rules.market import Market
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.candidates.screener.charts import charts_of
 from rainier_ab.candidates.screener.money_flow import MoneyFlow, money_flow
 from rainier_ab.candidates.screener.patterns import detect
@@ -28,7 +28,7 @@ class Releases(NamedTuple):
     value: Floats
 
 
-def latest_value(market: Market, name: str, max_age: int) -> Floats:
+def latest_value(universe: UniverseBars, name: str, max_age: int) -> Floats:
     """A grid of the series' latest value published by each session, if within `max_age` days.
 
     A revision of the latest value replaces it. A revision of an older one does not.
@@ -40,10 +40,10 @@ def latest_value(market: Market, name: str, max_age: int) -> Floats:
         at = np.searchsorted(published, days, side="right") - 1
         return np.where((at >= 0) & (days - published[at] <= max_age), value[at], np.nan)
 
-    return _grid(market, name, read)
+    return _grid(universe, name, read)
 
 
-def recent_mean(market: Market, name: str, length: int) -> Floats:
+def recent_mean(universe: UniverseBars, name: str, length: int) -> Floats:
     """A grid of the mean of the values published in the `length` days up to and including each."""
 
     def read(rows: Releases, days: Ints) -> Floats:
@@ -53,17 +53,17 @@ def recent_mean(market: Market, name: str, length: int) -> Floats:
         mean: Floats = (total[end] - total[start]) / np.where(end > start, end - start, np.nan)
         return mean
 
-    return _grid(market, name, read)
+    return _grid(universe, name, read)
 
 
-def near_event(market: Market, name: str, before: int, after: int) -> Floats:
+def near_event(universe: UniverseBars, name: str, before: int, after: int) -> Floats:
     """A grid of whether each session is from `before` days before an event to `after` days after.
 
     Only events published by that session count, and it is undefined for a symbol until the first
     is. However long the weekend, the last close before an event is near it, if `before` is above 0.
     An earnings date holds until its next release, and one with the value 0 withdraws it.
     """
-    corpus = market.corpus
+    corpus = universe.corpus
     upcoming = np.datetime64(corpus.calendar.shift(corpus.day(len(corpus.sessions) - 1), 1), "D")
     sessions = np.append(corpus.sessions, upcoming).view(np.int64)
 
@@ -79,12 +79,12 @@ def near_event(market: Market, name: str, before: int, after: int) -> Floats:
         is_near = np.cumsum(begun - ended) > 0
         return np.where(days >= rows.published[0], 2.0 * is_near - 1, 0.0)
 
-    return _grid(market, name, read, is_event=True)
+    return _grid(universe, name, read, is_event=True)
 
 
-def is_stored(market: Market, name: str) -> bool:
+def is_stored(universe: UniverseBars, name: str) -> bool:
     """Whether the corpus has any value of the series `name`."""
-    return bool(equals(market.corpus.series["series"], name).any())
+    return bool(equals(universe.corpus.series["series"], name).any())
 
 
 def _next_release(rows: Releases) -> Ints:
@@ -97,21 +97,24 @@ def _next_release(rows: Releases) -> Ints:
 
 
 def _grid(
-    market: Market, name: str, read: Callable[[Releases, Ints], Floats], is_event: bool = False
+    universe: UniverseBars,
+    name: str,
+    read: Callable[[Releases, Ints], Floats],
+    is_event: bool = False,
 ) -> Floats:
     """A symbol's own values replace the market-wide ones, and its own events add to them."""
-    corpus = market.corpus
-    if not is_stored(market, name):
+    corpus = universe.corpus
+    if not is_stored(universe, name):
         raise MissingDataError(
             f"The strategy reads the series {name!r}, and none of it was published by "
             f"{corpus.window.last}. Add it with `rainier-ab ingest`; `rainier-ab show series` "
             "lists what is stored."
         )
     rows = corpus.series.filter(pc.equal(corpus.series["series"], name))
-    owner = codes(rows["symbol"].fill_null(""), ("", *market.symbols))
+    owner = codes(rows["symbol"].fill_null(""), ("", *universe.symbols))
     about, published = (dates(rows[column]).view(np.int64) for column in ("date", "published"))
     value, days = rows["value"].to_numpy(), corpus.sessions.view(np.int64)
-    grid = np.full((len(days), len(market.symbols)), 0.0 if is_event else np.nan)
+    grid = np.full((len(days), len(universe.symbols)), 0.0 if is_event else np.nan)
     # The corpus sorts rows by symbol, and the market-wide ones come first.
     for own in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(owner)) + 1):
         if (place := owner[own[0]]) >= 0:
@@ -125,8 +128,8 @@ def _grid(
 class ScreenerSeries:
     """What the screener knew on each evening, for rules to read: books, regime and patterns."""
 
-    def __init__(self, market: Market) -> None:
-        self._market, self._corpus = market, market.corpus
+    def __init__(self, universe: UniverseBars) -> None:
+        self._universe, self._corpus = universe, universe.corpus
 
     def from_books(self, name: str) -> Floats:
         """A grid of one of BOOK_PRIMITIVES. With no recent book it is undefined."""
@@ -170,8 +173,8 @@ class ScreenerSeries:
 
     @cached_property
     def _patterns(self) -> tuple[Setups, Floats]:
-        settings, (symbol, session) = StockScreenerConfig(), self._market.cells
-        charts = charts_of(self._corpus, session, self._market.codes[symbol])
+        settings, (symbol, session) = StockScreenerConfig(), self._universe.cells
+        charts = charts_of(self._corpus, session, self._universe.codes[symbol])
         detection = Detection(*(getattr(settings, name) for name in Detection._fields))
         is_screened = charts.end - charts.first >= settings.min_daily_bars
         return detect(self._corpus.bars, charts, detection), np.where(is_screened, -1.0, 0.0)
@@ -181,4 +184,4 @@ class ScreenerSeries:
         grid = np.full((len(corpus.sessions), len(corpus.symbols)), np.nan)
         grid[session, symbol] = values
         grid[~corpus.top.is_fresh] = np.nan
-        return grid[:, self._market.codes]
+        return grid[:, self._universe.codes]

@@ -14,7 +14,7 @@ from rainier_ab.candidates.rules.account import (
     Account,
     Costs,
     Reason,
-    Records,
+    RecordArray,
     close_position,
     pay_out,
     prefetch,
@@ -30,7 +30,7 @@ BUY_IN = 1.9
 def affordable_shares(
     account: Account,
     costs: Costs,
-    tape: Records,
+    bar_grid: RecordArray,
     session: int,
     symbol: int,
     price: float,
@@ -39,7 +39,7 @@ def affordable_shares(
     """The shares that the budget, the cash and the volume known at the signal's bar allow."""
     shares: float = min(budget / price, account.totals[0]["cash"] / (price * (1 + costs.rate)))
     if costs.volume_share < math.inf:
-        shares = min(shares, costs.volume_share * tape[session - 1, symbol]["average_volume"])
+        shares = min(shares, costs.volume_share * bar_grid[session - 1, symbol]["average_volume"])
     if not costs.is_fractional:
         lot = account.lots[session, symbol] if len(account.lots) else 1.0
         shares = np.floor(shares / lot + 1e-9) * lot
@@ -98,7 +98,7 @@ def set_levels(position: np.void, stop: float, target: float, trail: float) -> N
 
 
 @step
-def free_cash_at_open(account: Account, costs: Costs, bars: Records, session: int) -> None:
+def free_cash_at_open(account: Account, costs: Costs, bars: RecordArray, session: int) -> None:
     """Make the exits that fall at the open. Later ones cannot pay for that open's entries."""
     totals, kept = account.totals[0], 0
     for at in range(totals["held"]):
@@ -110,7 +110,7 @@ def free_cash_at_open(account: Account, costs: Costs, bars: Records, session: in
 
 
 @step
-def trade_bar(account: Account, costs: Costs, bars: Records, session: int) -> float:
+def trade_bar(account: Account, costs: Costs, bars: RecordArray, session: int) -> float:
     """Take every position through the session, and give the account's return over it."""
     totals, kept, worth, gross = account.totals[0], 0, 0.0, 0.0
     if session >= totals["next_payout"]:

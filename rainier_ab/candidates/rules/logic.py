@@ -154,10 +154,10 @@ def _term(term: Term, condition: Node) -> Node:
     return Node("term", "condition", (condition,), term)
 
 
-def bound(node: Node, values: Values) -> Node:
+def substitute(node: Node, values: Values) -> Node:
     """The tree with each parameter replaced by its value."""
     if node.op == "param":
         return nodes.literal(values[str(node.value)])
     if not node.params:
         return node
-    return Node(node.op, node.kind, tuple(bound(arg, values) for arg in node.args), node.value)
+    return Node(node.op, node.kind, tuple(substitute(arg, values) for arg in node.args), node.value)

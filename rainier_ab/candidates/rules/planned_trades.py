@@ -14,15 +14,22 @@ from rainier_ab.candidates.rules.account import (
     TRADE,
     Account,
     Costs,
-    Records,
+    RecordArray,
+    cut_orders_of,
     list_open_positions,
     new_account,
+    outcomes_of,
     record_type,
     start_flat,
 )
-from rainier_ab.candidates.rules.market import costs_of, last_traded, lots_of, payouts_of, tape_of
 from rainier_ab.candidates.rules.settings import AccountSettings
-from rainier_ab.candidates.rules.trades import cut_orders_of, outcomes_of
+from rainier_ab.candidates.rules.universe import (
+    bar_grid_of,
+    costs_of,
+    last_traded,
+    lots_of,
+    payouts_of,
+)
 from rainier_ab.compiled import kernel, step
 from rainier_ab.errors import (
     NotFoundError,
@@ -70,7 +77,9 @@ def trade_plans(
     account = new_account(
         len(symbols), trades, payouts_of(corpus, symbols), lots_of(corpus, symbols)
     )
-    trades = trades[: _trade(tape_of(corpus, symbols), costs, rows, span.first, returns, account)]
+    trades = trades[
+        : _trade(bar_grid_of(corpus, symbols), costs, rows, span.first, returns, account)
+    ]
     trades["symbol"] = symbols[trades["symbol"]]
     return outcomes_of(
         corpus, span, returns, trades, np.unique(rows["session"]), cut_orders_of(account.totals)
@@ -95,7 +104,12 @@ def _row(corpus: Corpus, place: dict[str, int], plan: PlannedTrade) -> tuple[flo
 
 @kernel
 def _trade(
-    tape: Records, costs: Costs, plans: Records, first: int, returns: Floats, account: Account
+    bar_grid: RecordArray,
+    costs: Costs,
+    plans: RecordArray,
+    first: int,
+    returns: Floats,
+    account: Account,
 ) -> int:
     start_flat(account, costs)
     is_free, upcoming = np.ones(len(plans), np.bool_), 0
@@ -104,25 +118,27 @@ def _trade(
         while upcoming < len(plans) and plans[upcoming]["session"] < session:
             is_free[upcoming] = account.positions[plans[upcoming]["symbol"]]["shares"] == 0
             upcoming += 1
-        fills.free_cash_at_open(account, costs, tape[session], session)
+        fills.free_cash_at_open(account, costs, bar_grid[session], session)
         for at in range(start, upcoming):
             if is_free[at]:
-                _fill(account, costs, tape, plans[at], session)
-        returns[session - first - 1] = fills.trade_bar(account, costs, tape[session], session)
+                _fill(account, costs, bar_grid, plans[at], session)
+        returns[session - first - 1] = fills.trade_bar(account, costs, bar_grid[session], session)
     last = first + len(returns)
-    return list_open_positions(account, costs, tape[last], last)
+    return list_open_positions(account, costs, bar_grid[last], last)
 
 
 @step
-def _fill(account: Account, costs: Costs, tape: Records, plan: np.void, session: int) -> None:
+def _fill(
+    account: Account, costs: Costs, bar_grid: RecordArray, plan: np.void, session: int
+) -> None:
     symbol, sign = plan["symbol"], plan["sign"]
-    bar, position = tape[session, symbol], account.positions[symbol]
+    bar, position = bar_grid[session, symbol], account.positions[symbol]
     if position["shares"] or not min(sign * bar["low"], sign * bar["high"]) <= plan["limit"]:
         return
     signed = min(sign * bar["open"], plan["limit"])
     price, budget = sign * signed, plan["size"] * account.totals[0]["equity"]
-    shares = fills.affordable_shares(account, costs, tape, session, symbol, price, budget)
-    fills.count_order(account, costs, tape[session - 1, symbol], price, budget, shares)
+    shares = fills.affordable_shares(account, costs, bar_grid, session, symbol, price, budget)
+    fills.count_order(account, costs, bar_grid[session - 1, symbol], price, budget, shares)
     if shares and plan["stop"] < signed < plan["target"]:
         fills.open_position(account, costs, symbol, session, sign, price, shares)
         fills.set_levels(position, plan["stop"], plan["target"], math.inf)

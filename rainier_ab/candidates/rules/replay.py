@@ -9,10 +9,10 @@ import numpy as np
 
 from rainier_ab.arrays import Ints
 from rainier_ab.candidates.expressions.nodes import Varies
+from rainier_ab.candidates.rules.account import still_open
 from rainier_ab.candidates.rules.halts import Halt
 from rainier_ab.candidates.rules.simulator import Simulator
 from rainier_ab.candidates.rules.supervision import SupervisedStrategy
-from rainier_ab.candidates.rules.trades import still_open
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span
 
@@ -28,7 +28,7 @@ class RulesReplay:
     def picks(self, span: Span) -> Ints:
         """[session, slot]: what it wants at each next open. On paper, halts and blackouts apply."""
         if span.last < span.first:
-            return np.full((len(self.simulator.market.corpus.sessions), 1), -1)
+            return np.full((len(self.simulator.universe.corpus.sessions), 1), -1)
         if not span.on_paper:
             return self.simulator.run(span).picks
         strategy = SupervisedStrategy(self.simulator, span)
@@ -48,7 +48,7 @@ class RulesReplay:
         halts = self._shadow_halts(strategy)
         in_force = "; ".join(str(halt) for halt in halts if halt.is_in_force)
         # One that began at the last close has touched no return yet.
-        last = self.simulator.market.corpus.day(span.last)
+        last = self.simulator.universe.corpus.day(span.last)
         felt = "; ".join(f"a halt of {halt}" for halt in halts if halt.day < last)
         return replace(
             strategy.run(halts).outcomes,
@@ -58,11 +58,11 @@ class RulesReplay:
 
     def explain(self, span: Span, symbol: str, day: date) -> dict[str, Any]:
         """Whether `symbol` was held or signalled at the close of `day`, and each condition."""
-        simulator, market = self.simulator, self.simulator.market
-        if (symbol := market.corpus.name(symbol, day)) not in market.symbols:
+        simulator, universe = self.simulator, self.simulator.universe
+        if (symbol := universe.corpus.name(symbol, day)) not in universe.symbols:
             return {"summary": f"{symbol} is not in the strategy's universe."}
-        place, session = market.symbols.index(symbol), market.corpus.session(day)
-        code, run = market.codes[place], simulator.run(Span(span.first, session))
+        place, session = universe.symbols.index(symbol), universe.corpus.session(day)
+        code, run = universe.codes[place], simulator.run(Span(span.first, session))
         trades = run.trades[(run.trades["symbol"] == code) & (run.trades["exited"] == session)]
         is_held = len(still_open(trades)) > 0
         summary = {
@@ -71,12 +71,12 @@ class RulesReplay:
             (False, True): "is signalled for the next open, if there is cash for it",
             (False, False): "is not held, and no entry is signalled",
         }[is_held, bool(code in run.picks[session])]
-        if not market.has_bar[place, session]:
+        if not universe.has_bar[place, session]:
             return {"summary": f"{symbol} has no bar on {day}, and {summary}."}
-        maker, bar = simulator.indicators.maker, market.latest[session, place]
+        calculator, bar = simulator.indicators.calculator, universe.latest[session, place]
         conditions = {
             f"{term.where}: {term.text}": ["undefined", "true", "false"][
-                int(maker.series(node, simulator.strategy.params)[bar])
+                int(calculator.series(node, simulator.strategy.params)[bar])
             ]
             for term, node in simulator.logic.terms.items()
             if node.varies is not Varies.WITH_ACCOUNT
@@ -89,7 +89,7 @@ class RulesReplay:
         A guardrail's halt would end the measurement that the shadow is there for, so none applies.
         Nor does the halt of a paper strategy, though its settings are the same.
         """
-        corpus, span = strategy.simulator.market.corpus, strategy.span
+        corpus, span = strategy.simulator.universe.corpus, strategy.span
         first, last = corpus.day(span.first), corpus.day(span.last)
 
         def applies(halt: Halt) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterator
 
 from rainier_ab.candidates.expressions.nodes import Node, constant
-from rainier_ab.candidates.rules.logic import SIZE, STOPS, bound
+from rainier_ab.candidates.rules.logic import SIZE, STOPS, substitute
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.search_space import Risks
 
@@ -20,12 +20,12 @@ def risks_of(strategy: Strategy) -> Risks:
     fixed: dict[tuple[str, str], Hashable] = {}
     for name in CAPS:
         tree = logic.trees.get(("risk", name))
-        fixed["guardrail", f"risk.{name}"] = tree and bound(tree, values)
+        fixed["guardrail", f"risk.{name}"] = tree and substitute(tree, values)
     for place in filter(logic.trees.__contains__, STOPS):
         if math.isfinite(distance := constant(logic.trees[place], values)):
             stops[".".join(place)] = distance
         else:
-            fixed["stop", ".".join(place)] = bound(logic.trees[place], values)
+            fixed["stop", ".".join(place)] = substitute(logic.trees[place], values)
 
     sizing = logic.trees[SIZE]
     size = math.prod(constant(arg, values) for arg in sizing.args)
@@ -35,7 +35,9 @@ def risks_of(strategy: Strategy) -> Risks:
     fixed["size", "the way that entry.size is worked out"] = sizing.op
     if not math.isfinite(size) or sizing.op == "kelly":
         levels = [logic.trees.get(place) for place in STOPS if sizing.op == "risk_pct"]
-        fixed["size", "entry.size"] = tuple(it and bound(it, values) for it in (sizing, *levels))
+        fixed["size", "entry.size"] = tuple(
+            it and substitute(it, values) for it in (sizing, *levels)
+        )
         size = 1.0
 
     for condition in _joined(logic.exit, "max"):

@@ -11,7 +11,7 @@ from rainier_ab.candidates.rules.account import (
     LEAVING,
     STAYING,
     Account,
-    Records,
+    RecordArray,
     record_type,
 )
 from rainier_ab.candidates.rules.interpreter import next_true
@@ -56,7 +56,7 @@ class Style(NamedTuple):
 
 @step
 def publish_state(
-    account: Account, style: Style, bars: Records, registers: Floats, row: int
+    account: Account, style: Style, bars: RecordArray, registers: Floats, row: int
 ) -> None:
     """Put what the position primitives read in their registers, for this close."""
     totals = account.totals[0]
@@ -77,7 +77,7 @@ def publish_state(
 
 @step
 def signal_exits(
-    account: Account, style: Style, outputs: Outputs, bars: Records, registers: Floats, row: int
+    account: Account, style: Style, outputs: Outputs, bars: RecordArray, registers: Floats, row: int
 ) -> None:
     """Mark each position whose exit is signalled at this close, to be closed at its next open."""
     held, exits = account.totals[0]["held"], registers[outputs.exit][row:]
@@ -96,12 +96,12 @@ def signal_entries(
     account: Account,
     style: Style,
     outputs: Outputs,
-    bars: Records,
+    bars: RecordArray,
     registers: Floats,
     row: int,
     change: float,
     breadth: float,
-    orders: Records,
+    orders: RecordArray,
 ) -> int:
     """Write this close's entries to `orders`, and count them. `change` is the day's return."""
     symbols = (1 if account.totals[0]["held"] == 0 else 0) if style.is_pair else len(bars)

@@ -13,7 +13,14 @@ import numpy as np
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.candidates.expressions import nodes
 from rainier_ab.candidates.expressions.nodes import POINTWISE, STATE, Node, Varies
-from rainier_ab.candidates.rules.account import TOTALS, TRADE, Records
+from rainier_ab.candidates.rules.account import (
+    TOTALS,
+    TRADE,
+    RecordArray,
+    cut_orders_of,
+    outcomes_of,
+    still_open,
+)
 from rainier_ab.candidates.rules.engine import (
     Population,
     Program,
@@ -21,17 +28,20 @@ from rainier_ab.candidates.rules.engine import (
     new_thread_memory,
     simulate,
 )
-from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
+from rainier_ab.candidates.rules.indicators import IndicatorCache
 from rainier_ab.candidates.rules.logic import MAY_EXIT, PRIORITY, SIZE, Logic
-from rainier_ab.candidates.rules.market import Market, costs_of, last_traded, members
 from rainier_ab.candidates.rules.settings import Risk, Strategy
 from rainier_ab.candidates.rules.signals import ORDER, SIZINGS, Outputs, Style
-from rainier_ab.candidates.rules.trades import cut_orders_of, outcomes_of, still_open
+from rainier_ab.candidates.rules.universe import (
+    UniverseBars,
+    costs_of,
+    last_traded,
+    universe_symbols,
+)
 from rainier_ab.compiled import core_count
 from rainier_ab.market.corpus import Corpus, Regime
 from rainier_ab.market.suspects import Suspect, find_suspects, without_suspects
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.outcomes import Outcomes
+from rainier_ab.scoring.outcomes import Equity, Outcomes
 from rainier_ab.scoring.scorecard import CutOrders
 from rainier_ab.scoring.windows import Span, Terms
 
@@ -149,10 +159,10 @@ class Simulation:
     corpus: Corpus
     span: Span
     returns: Floats
-    trades: Records  # With the positions that are still open.
+    trades: RecordArray  # With the positions that are still open.
     picks: Ints  # As `Replay.picks` gives them.
     exposure: Floats  # For each of the corpus's sessions.
-    orders: Records  # The entries that the last close signalled. A pair has its long leg's.
+    orders: RecordArray  # The entries that the last close signalled. A pair has its long leg's.
     cut_orders: CutOrders | None
 
     @cached_property
@@ -192,9 +202,9 @@ class Simulator:
         return cls(strategy, CompiledLogic(logic), terms, indicators)
 
     @property
-    def market(self) -> Market:
+    def universe(self) -> UniverseBars:
         """The bars that it trades on."""
-        return self.indicators.market
+        return self.indicators.universe
 
     @property
     def logic(self) -> Logic:
@@ -212,29 +222,29 @@ class Simulator:
     @property
     def suspects(self) -> list[Suspect]:
         """The corpus's suspect moves in the symbols that it trades or reads."""
-        corpus = self.market.corpus
-        read = {*self.market.symbols, corpus.benchmark, *map(corpus.name, self.logic.words("on"))}
+        corpus = self.universe.corpus
+        read = {*self.universe.symbols, corpus.benchmark, *map(corpus.name, self.logic.words("on"))}
         return [each for each in find_suspects(corpus) if each.symbol in read]
 
     def without(self, suspects: Sequence[Suspect]) -> "Simulator":
         """The same program on prices from which these suspect moves are taken out."""
-        corpus = without_suspects(self.market.corpus, suspects)
-        return self.on(IndicatorCache(Market(corpus, self.market.symbols)))
+        corpus = without_suspects(self.universe.corpus, suspects)
+        return self.on(IndicatorCache(UniverseBars(corpus, self.universe.symbols)))
 
     def including(self, picks: Ints) -> "Simulator":
         """With symbols that were picked on the day, though revised books have dropped them."""
-        corpus, lost = self.market.corpus, np.setdiff1d(picks[picks >= 0], self.market.codes)
-        symbols = [*self.market.symbols, *(corpus.symbols[code] for code in lost)]
+        corpus, lost = self.universe.corpus, np.setdiff1d(picks[picks >= 0], self.universe.codes)
+        symbols = [*self.universe.symbols, *(corpus.symbols[code] for code in lost)]
         return self.on(indicator_cache_for(corpus, symbols)) if len(lost) else self
 
     def equity(self, span: Span) -> Equity:
         """The daily returns alone, which is quicker than `run`."""
         returns, _ = self.run_population({}, self.span_rows([span]))
-        return Equity(returns[0], self.market.corpus.calendar.sessions_a_year)
+        return Equity(returns[0], self.universe.corpus.calendar.sessions_a_year)
 
     def run(self, span: Span, values: Mapping[str, float] | None = None) -> Simulation:
         """Simulate the span from a flat start. `values` replaces some of the parameters."""
-        corpus, codes = self.market.corpus, self.market.codes
+        corpus, codes = self.universe.corpus, self.universe.codes
         chosen = {name: np.array([value], float) for name, value in (values or {}).items()}
         trace = Trace(
             np.empty(len(span) * len(codes), TRADE),
@@ -268,7 +278,7 @@ class Simulator:
 
     def span_rows(self, spans: Sequence[Span]) -> Ints:
         """For each span: its first session, its last with prices, and the first of its embargo."""
-        corpus = self.market.corpus
+        corpus = self.universe.corpus
         return np.array([(s.first, last_traded(corpus, s), s.last + 1 - s.embargo) for s in spans])
 
     def run_population(
@@ -307,25 +317,29 @@ class Simulator:
                 trades[half] = self._simulate(part, spans[half], daily, trace, pool)
                 returns[half] = daily
             return trades
-        constants, strategy, market = compiled.constants(values, count), self.strategy, self.market
+        constants, strategy, universe = (
+            compiled.constants(values, count),
+            self.strategy,
+            self.universe,
+        )
         sizing = SIZINGS.index(self.logic.trees[SIZE].op)
         style = Style(sizing, -1.0 if strategy.side == "short" else 1.0, strategy.side == "pair")
-        costs = costs_of(strategy, self.terms, market.corpus.calendar)
-        shared = market.tape, self._breadth, compiled.program, compiled.outputs
+        costs = costs_of(strategy, self.terms, universe.corpus.calendar)
+        shared = universe.bar_grid, self._breadth, compiled.program, compiled.outputs
 
         def run_part(part: slice) -> None:
             population = Population(constants[part], slots[part], spans[part], trades[part])
             thread_memory = new_thread_memory(
-                len(market.symbols),
+                len(universe.symbols),
                 self.indicators.grids,
                 compiled.program,
                 trace,
-                market.payouts,
-                market.lots,
+                universe.payouts,
+                universe.lots,
             )
             simulate(*shared, style, costs, population, returns[part], trace, thread_memory)
 
-        parts = min(4 * core_count(), returns.size * len(market.symbols) // BARS_WORTH_A_THREAD)
+        parts = min(4 * core_count(), returns.size * len(universe.symbols) // BARS_WORTH_A_THREAD)
         if pool is None or parts < 2:
             run_part(slice(None))
         else:
@@ -336,18 +350,20 @@ class Simulator:
     @cached_property
     def _breadth(self) -> Floats:
         """For each session, among how many symbols equal weight divides equity."""
-        market, universe = self.market, self.strategy.universe
-        if universe == "all":
-            count = market.has_bar.sum(axis=0)
-        elif universe == "top100":
-            count = np.diff(market.corpus.top.starts)
-            count = count if market.origin is None else count[market.origin]
+        universe, stated = self.universe, self.strategy.universe
+        if stated == "all":
+            count = universe.has_bar.sum(axis=0)
+        elif stated == "top100":
+            count = np.diff(universe.corpus.top.starts)
+            count = count if universe.origin is None else count[universe.origin]
         else:
-            count = np.full(len(market.corpus.sessions), len(members(market.corpus, universe)))
+            count = np.full(
+                len(universe.corpus.sessions), len(universe_symbols(universe.corpus, stated))
+            )
         breadth: Floats = np.maximum(count, 1.0)
         return breadth
 
 
 def indicator_cache_for(corpus: Corpus, universe: str | Sequence[str]) -> IndicatorCache:
     """An empty cache for the symbols of `universe`: all, top100 or a list."""
-    return IndicatorCache(Market(corpus, members(corpus, universe)))
+    return IndicatorCache(UniverseBars(corpus, universe_symbols(corpus, universe)))

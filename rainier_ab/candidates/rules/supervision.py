@@ -11,11 +11,11 @@ from rainier_ab.arrays import Flags, Ints
 from rainier_ab.candidates.expressions.nodes import Node, all_of, any_of, negated
 from rainier_ab.candidates.rules import external_series
 from rainier_ab.candidates.rules.halts import Halt
-from rainier_ab.candidates.rules.logic import MAY_EXIT, Logic, bound
-from rainier_ab.candidates.rules.market import Market
-from rainier_ab.candidates.rules.series import given
+from rainier_ab.candidates.rules.indicators import external_condition
+from rainier_ab.candidates.rules.logic import MAY_EXIT, Logic, substitute
 from rainier_ab.candidates.rules.settings import BLACKOUT_SERIES, Strategy
 from rainier_ab.candidates.rules.simulator import Simulation, Simulator
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.scoring.windows import Span
 
 BLACKOUT_BEFORE, BLACKOUT_AFTER = 3, 1
@@ -23,21 +23,21 @@ ANOMALY_SESSIONS = 5
 FALL, RISE = 0.70, 1.80  # A close this far from the one before is wild, whether real or not.
 
 
-def unfit_for_entry(market: Market, first: int) -> Flags:
+def unfit_for_entry(universe: UniverseBars, first: int) -> Flags:
     """[session, symbol]: the closes from `first` on that are near an event, or after a wild bar."""
-    unfit = np.zeros(market.tape.shape, bool)
+    unfit = np.zeros(universe.bar_grid.shape, bool)
     earliest = max(0, first - ANOMALY_SESSIONS)
-    unfit[earliest:] = _anomalies(market, earliest)
+    unfit[earliest:] = _anomalies(universe, earliest)
     for name in BLACKOUT_SERIES:
-        if external_series.is_stored(market, name):
-            unfit |= external_series.near_event(market, name, BLACKOUT_BEFORE, BLACKOUT_AFTER) > 0
+        if external_series.is_stored(universe, name):
+            unfit |= external_series.near_event(universe, name, BLACKOUT_BEFORE, BLACKOUT_AFTER) > 0
     unfit[:first] = False
     return unfit
 
 
-def _anomalies(market: Market, first: int) -> Flags:
-    opened, high, low, close, volume = (it[market.codes, first:].T for it in market.corpus.bars)
-    before = market.tape[first:-1]
+def _anomalies(universe: UniverseBars, first: int) -> Flags:
+    opened, high, low, close, volume = (it[universe.codes, first:].T for it in universe.corpus.bars)
+    before = universe.bar_grid[first:-1]
     is_odd = (np.maximum(opened, close) > high) | (np.minimum(opened, close) < low)
     move = close[1:] / before["close"]
     is_odd[1:] |= (move <= FALL) | (move >= RISE)
@@ -59,12 +59,12 @@ class SupervisedStrategy:
 
     def run(self, halts: Sequence[Halt]) -> Simulation:
         """Simulate under `halts`. An operator's stop all orders, a guardrail's only entries."""
-        market, logic = self.simulator.market, self.simulator.logic
+        universe, logic = self.simulator.universe, self.simulator.logic
         no_entry, no_exit = self._unfit.copy(), np.zeros_like(self._unfit)
         for halt in halts:
             symbols = self.symbols_under(halt)
-            first = max(0, market.corpus.session(halt.day))
-            last = market.corpus.session(halt.lifted) if halt.lifted else len(no_entry)
+            first = max(0, universe.corpus.session(halt.day))
+            last = universe.corpus.session(halt.lifted) if halt.lifted else len(no_entry)
             # An entry that was cancelled stays so. An exit goes as soon as the halt is lifted.
             no_entry[first : last + 1, symbols] = True
             no_exit[first : max(0, last), symbols] |= halt.author == "operator"
@@ -74,23 +74,23 @@ class SupervisedStrategy:
         if self.recorded is not None:
             # At a settled close every signal is true, and the record decides which get through.
             is_past = np.arange(len(no_entry))[:, None] <= self.settled
-            wanted, past = self._wanted(self.recorded), given(is_past)
+            wanted, past = self._wanted(self.recorded), external_condition(is_past)
             no_entry |= is_past & ~wanted
             entry, exit = (
                 any_of(entry, past),
-                all_of(any_of(exit, past), given(~(is_past & wanted))),
+                all_of(any_of(exit, past), external_condition(~(is_past & wanted))),
             )
-        gated = logic.with_signals(all_of(entry, given(~no_entry)), exit)
+        gated = logic.with_signals(all_of(entry, external_condition(~no_entry)), exit)
         if no_exit.any():
-            gated = Logic({**gated.trees, MAY_EXIT: given(~no_exit)})
+            gated = Logic({**gated.trees, MAY_EXIT: external_condition(~no_exit)})
         return self.simulator.with_logic(gated).run(self.span)
 
     def symbols_under(self, halt: Halt) -> Flags:
         """For each of its symbols, whether a halt that applies to this strategy covers it."""
-        market = self.simulator.market
+        universe = self.simulator.universe
         if halt.reach == "symbol":
-            return np.isin(market.symbols, market.corpus.name(halt.target, halt.day))
-        return np.ones(len(market.symbols), bool)
+            return np.isin(universe.symbols, universe.corpus.name(halt.target, halt.day))
+        return np.ones(len(universe.symbols), bool)
 
     def with_earlier(self, earlier: Sequence[tuple[date, Strategy]]) -> "SupervisedStrategy":
         """With its former versions, oldest first, each until the close at which it was replaced.
@@ -100,24 +100,28 @@ class SupervisedStrategy:
         if not earlier:
             return self
         simulator = self.simulator
-        corpus, trees = simulator.market.corpus, dict(simulator.logic.trees)
+        corpus, trees = simulator.universe.corpus, dict(simulator.logic.trees)
         for day, strategy in reversed(earlier):
-            is_past = given(np.arange(len(corpus.sessions))[:, None] < corpus.session(day))
+            is_past = external_condition(
+                np.arange(len(corpus.sessions))[:, None] < corpus.session(day)
+            )
             former = Simulator.of(strategy, corpus, simulator.terms, simulator.indicators).logic
             for place, tree in trees.items():
-                trees[place] = _either(is_past, bound(former.trees[place], strategy.params), tree)
+                trees[place] = _either(
+                    is_past, substitute(former.trees[place], strategy.params), tree
+                )
         return replace(self, simulator=simulator.with_logic(Logic(trees)))
 
     @cached_property
     def _unfit(self) -> Flags:
         """A recorded order stands, whatever is learnt later."""
-        return unfit_for_entry(self.simulator.market, max(self.span.first, self.settled + 1))
+        return unfit_for_entry(self.simulator.universe, max(self.span.first, self.settled + 1))
 
     def _wanted(self, recorded: Ints) -> Flags:
-        market = self.simulator.market
-        wanted = np.zeros((len(recorded), len(market.corpus.symbols) + 1), bool)
+        universe = self.simulator.universe
+        wanted = np.zeros((len(recorded), len(universe.corpus.symbols) + 1), bool)
         np.put_along_axis(wanted, recorded, True, axis=1)
-        return wanted[:, market.codes]
+        return wanted[:, universe.codes]
 
 
 def _either(is_past: Node, then: Node, now: Node) -> Node:

@@ -11,19 +11,18 @@ from pydantic_core import to_jsonable_python
 
 from rainier_ab.arrays import Floats, Ints
 from rainier_ab.candidates.protocol import Candidate, Ranges
-from rainier_ab.candidates.rules.checks import held_growth, open_losses, suspicions
-from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
-from rainier_ab.candidates.rules.market import Market
+from rainier_ab.candidates.rules.checks import held_growth, likely_mistakes, open_losses
+from rainier_ab.candidates.rules.indicators import IndicatorCache
 from rainier_ab.candidates.rules.replay import RulesReplay
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulation, Simulator
 from rainier_ab.candidates.rules.type import Rules, as_candidate
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.candidates.tunable import StressedRuns, TrainingData, Tunable, Values
 from rainier_ab.market.bars import Bars
 from rainier_ab.market.quality import survivorship_warnings
 from rainier_ab.progress import track
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.outcomes import Outcomes
+from rainier_ab.scoring.outcomes import Equity, Outcomes
 from rainier_ab.scoring.rewards import Reward
 from rainier_ab.scoring.windows import Span
 
@@ -109,7 +108,7 @@ class TunableRules(Tunable):
     @property
     def symbol_count(self) -> int:
         """The size of its universe."""
-        return len(self.simulator.market.symbols)
+        return len(self.simulator.universe.symbols)
 
     def can_trade(self, span: Span) -> bool:
         """A rule has no fixed horizon, so every span is long enough."""
@@ -117,7 +116,7 @@ class TunableRules(Tunable):
 
     def held_growth(self, span: Span) -> float:
         """What 1 grows to, spread equally over the universe."""
-        return held_growth(self.simulator.market, span)
+        return held_growth(self.simulator.universe, span)
 
     def data_warnings(self, span: Span) -> list[str]:
         """What `check` says of it."""
@@ -146,15 +145,15 @@ class TunableRules(Tunable):
         """On other symbols of the corpus, and on resampled histories."""
         simulator = self.simulator
 
-        def on(markets: Iterable[Market]) -> Iterator[Equity]:
+        def on(markets: Iterable[UniverseBars]) -> Iterator[Equity]:
             # `map` lets go of each market before it makes the next.
             simulators = map(simulator.on, map(IndicatorCache, markets))
             return map(partial(Simulator.equity, span=span), simulators)
 
         simulator.indicators.make_room()
-        baskets = _other_markets(simulator.market, span, random)
+        baskets = _other_markets(simulator.universe, span, random)
         yield StressedRuns("other symbols", on(baskets), on_other_markets=True)
-        paths = resampled_markets(simulator.market, self.strategy, span, PATHS, random)
+        paths = resampled_markets(simulator.universe, self.strategy, span, PATHS, random)
         yield StressedRuns("bootstrap paths", on(track(paths, "Stressing", PATHS)), True)
 
     def stress_flags(self, span: Span) -> list[str]:
@@ -187,12 +186,12 @@ def simulator_of(candidate: Candidate, data: TrainingData) -> Simulator:
 
 def strategy_warnings(simulator: Simulator, span: Span, name: str) -> list[str]:
     """What is suspect in a strategy or its data on `span`. None of it gives away a result."""
-    market, candidate = simulator.market, as_candidate(simulator.strategy, name)
-    has_bar = market.has_bar[:, span.first : span.last + 1]
+    universe, candidate = simulator.universe, as_candidate(simulator.strategy, name)
+    has_bar = universe.has_bar[:, span.first : span.last + 1]
     return [
-        *Rules().data_warnings(market.corpus, span, [candidate]),
-        *suspicions(simulator, span),
-        *survivorship_warnings(has_bar, market.corpus.calendar.sessions_a_year),
+        *Rules().data_warnings(universe.corpus, span, [candidate]),
+        *likely_mistakes(simulator, span),
+        *survivorship_warnings(has_bar, universe.corpus.calendar.sessions_a_year),
     ]
 
 
@@ -205,15 +204,15 @@ def stationary_draw(length: int, random: np.random.Generator) -> Ints:
 
 
 def resampled_markets(
-    market: Market, strategy: Strategy, span: Span, count: int, random: np.random.Generator
-) -> Iterator[Market]:
+    universe: UniverseBars, strategy: Strategy, span: Span, count: int, random: np.random.Generator
+) -> Iterator[UniverseBars]:
     """Each session of the span repeats a drawn one, relative to the close before it.
 
     All symbols, books and outside series take the same draw, so they stay in step. A market
     lasts only until the next is asked for, which overwrites its bars.
     """
-    corpus, scope = market.corpus, Rules().scope([strategy])
-    needed = {corpus.benchmark, *market.symbols, *map(corpus.name, scope.symbols)}
+    corpus, scope = universe.corpus, Rules().scope([strategy])
+    needed = {corpus.benchmark, *universe.symbols, *map(corpus.name, scope.symbols)}
     kept = np.flatnonzero([scope.books or symbol in needed for symbol in corpus.symbols])
     bars, days = Bars(*(field[kept] for field in corpus.bars)), slice(span.first + 1, span.last + 1)
     latest = corpus.latest_close[kept, span.first : span.last + 1]
@@ -244,12 +243,14 @@ def resampled_markets(
             is_halted=is_halted[:, origin] if is_halted.any() else is_halted,
             actions=(),
         )
-        yield Market(path, market.symbols, origin)
+        yield UniverseBars(path, universe.symbols, origin)
 
 
-def _other_markets(market: Market, span: Span, random: np.random.Generator) -> Iterator[Market]:
+def _other_markets(
+    universe: UniverseBars, span: Span, random: np.random.Generator
+) -> Iterator[UniverseBars]:
     """Random baskets of the universe's size, from stored symbols that are not in it."""
-    corpus, size, taken = market.corpus, len(market.symbols), {*market.symbols}
+    corpus, size, taken = universe.corpus, len(universe.symbols), {*universe.symbols}
     is_priced = ~np.isnan(corpus.bars.close[:, span.first])
     others = [
         symbol
@@ -258,4 +259,4 @@ def _other_markets(market: Market, span: Span, random: np.random.Generator) -> I
     ]
     others = random.permutation(others).tolist()
     for start in range(0, min(BASKETS * size, len(others) - size + 1), size):
-        yield Market(corpus, others[start : start + size])
+        yield UniverseBars(corpus, others[start : start + size])

@@ -109,7 +109,7 @@ class Rules(CandidateType[Strategy]):
 
     def warnings(self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]) -> list[str]:
         """Of the data, and of suspect rules and open losses in the first few strategies."""
-        from rainier_ab.candidates.rules.checks import open_losses, suspicions
+        from rainier_ab.candidates.rules.checks import likely_mistakes, open_losses
         from rainier_ab.candidates.rules.simulator import Simulator
 
         whose = defaultdict(list)
@@ -117,7 +117,9 @@ class Rules(CandidateType[Strategy]):
             strategy = self.settings_of(candidate)
             # An override cannot remove the champion's parameters, so it may leave them unused.
             simulator = Simulator.of(self.effective(strategy) if at else strategy, corpus, Terms())
-            for warning in suspicions(simulator, span) + open_losses(simulator.run(span).trades):
+            for warning in likely_mistakes(simulator, span) + open_losses(
+                simulator.run(span).trades
+            ):
                 whose[warning].append(candidate.id)
         unchecked = f"Only the first {MOST_CHECKED} strategies were checked for suspect rules."
         named = [f"{', '.join(names)}: {warning}" for warning, names in whose.items()]

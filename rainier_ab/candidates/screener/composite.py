@@ -11,7 +11,7 @@ from rainier_ab.candidates.screener.settings import MomentumMethod
 from rainier_ab.candidates.screener.setups import Setups
 from rainier_ab.compiled import kernel, step
 from rainier_ab.market.bars import Bars
-from rainier_ab.scoring.ranking import Universe, centred_ranks
+from rainier_ab.scoring.baskets import Universe, centred_ranks
 
 SCALE = 10_000.0
 NO_SETUP = -1

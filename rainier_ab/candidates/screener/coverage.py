@@ -4,8 +4,8 @@ import numpy as np
 
 from rainier_ab.candidates.screener.charts import charts_of
 from rainier_ab.candidates.screener.money_flow import LONG_IN
-from rainier_ab.market.books import MAX_BOOK_AGE
 from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.money_flow import MAX_BOOK_AGE
 from rainier_ab.scoring.windows import Span, days_of
 
 # A few new listings without history are normal.

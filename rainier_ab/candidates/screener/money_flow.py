@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints
-from rainier_ab.market.books import Book
 from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.money_flow import Book
 
 LONG_IN, SHORT_IN = "Long in", "Short in"
 TOP_RANK = 30

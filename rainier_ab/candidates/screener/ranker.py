@@ -25,7 +25,7 @@ from rainier_ab.candidates.screener.settings import (
 )
 from rainier_ab.candidates.screener.setups import Detection, Setups
 from rainier_ab.market.corpus import Corpus
-from rainier_ab.scoring.ranking import Ranking, Universe
+from rainier_ab.scoring.baskets import Ranking, Universe
 from rainier_ab.scoring.windows import Terms
 
 PATTERN_NAMES = tuple(PatternWeights.model_fields)

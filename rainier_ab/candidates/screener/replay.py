@@ -12,8 +12,8 @@ from rainier_ab.candidates.screener.coverage import coverage_warnings
 from rainier_ab.candidates.screener.money_flow import BASE_STRENGTH, GAINS, LONG_IN
 from rainier_ab.candidates.screener.ranker import PATTERN_NAMES, Ranker, Screen
 from rainier_ab.candidates.screener.settings import StockScreenerConfig
-from rainier_ab.market.books import MAX_BOOK_AGE
 from rainier_ab.market.corpus import Corpus
+from rainier_ab.market.money_flow import MAX_BOOK_AGE
 from rainier_ab.scoring.baskets import Baskets
 from rainier_ab.scoring.windows import Span, Terms
 

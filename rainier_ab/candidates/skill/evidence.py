@@ -1,4 +1,4 @@
-"""All that the panel may know of one name, frozen on the evening of one day."""
+"""All that the panel may know of one name on one evening, and warnings of what is missing."""
 
 import time
 from bisect import bisect_right
@@ -14,14 +14,16 @@ import numpy as np
 import pyarrow as pa
 import talib
 
+from rainier_ab.candidates.screener.coverage import late_flow_warnings
 from rainier_ab.candidates.screener.ranker import Ranker
 from rainier_ab.candidates.skill.retrieval import DocumentIndex, Passage
 from rainier_ab.candidates.skill.settings import Skill
 from rainier_ab.digests import digest
+from rainier_ab.llm.encoders import can_embed
 from rainier_ab.market.columns import dates
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.progress import track
-from rainier_ab.scoring.windows import Terms
+from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.store.tables import Store
 
 Figures = dict[str, float | str]
@@ -148,7 +150,7 @@ class EvidenceSource:
 
 
 @lru_cache(1)
-def desk_for(corpus: Corpus, root: Path) -> EvidenceSource:
+def evidence_source_for(corpus: Corpus, root: Path) -> EvidenceSource:
     """The source for this corpus and workspace, which a run's estimate and its replays share."""
     return EvidenceSource(corpus, Store(root))
 
@@ -281,3 +283,59 @@ def rounded(value: float) -> float:
 
 def _latest(values: dict[date, float], day: date) -> date | None:
     return max((when for when in values if when <= day), default=None)
+
+
+def coverage_warnings(
+    corpus: Corpus, span: Span, skills: Sequence[Skill], hindsight_until: date
+) -> list[str]:
+    """Warnings of missing evidence or benchmark prices, and of days that a model may remember."""
+    warnings = evidence_warnings(corpus, skills) + hindsight_warnings(
+        corpus.day(span.first), hindsight_until
+    )
+    for benchmark in sorted({skill.trading.benchmark for skill in skills}):
+        if np.isnan(corpus.bars.close[corpus.symbols.index(benchmark), span.first :]).any():
+            warnings.append(
+                f"{benchmark} lacks prices on some of these days, so the comparison with holding "
+                "it (tqqq_bh_R) may be blank. Ingest them, or set trading.benchmark."
+            )
+    return warnings
+
+
+def evidence_warnings(corpus: Corpus, skills: Sequence[Skill]) -> list[str]:
+    """Warnings of the series, documents and capital flow that the skills read but lack."""
+    wanted = {"eps_actual"} | {
+        name
+        for skill in skills
+        for sector in corpus.top.sectors or ["Unknown"]
+        for name in skill.macro.series_for(sector)
+    }
+    missing = sorted(wanted - set(corpus.series["series"].unique().to_pylist()))
+    searching = [skill.retrieval for skill in skills if skill.retrieval.token_budget]
+    missing += ["news or notes"] if searching and not len(corpus.documents) else []
+    warnings = []
+    if missing:
+        warnings.append(
+            f"The skill reads data that is not stored: {', '.join(missing)}. The models are told "
+            "that it is missing. Add it with `rainier-ab ingest`."
+        )
+    if len(corpus.documents) and any(it.embedding_model for it in searching) and not can_embed():
+        warnings.append(
+            "News and notes were searched by keyword only. Install the `embeddings` extra to "
+            "search by meaning too."
+        )
+    return warnings + late_flow_warnings(corpus, Span(corpus.first, corpus.last))
+
+
+def hindsight_warnings(first: date, hindsight_until: date) -> list[str]:
+    """A warning if a model may remember what happened on or after the day `first`."""
+    if hindsight_until == date.max:
+        return [
+            "A model has no knowledge_cutoff stated, so it may remember what happened on any of "
+            "these days. Only its results on the paper shadow can show skill."
+        ]
+    if first <= hindsight_until:
+        return [
+            f"A model may remember what happened up to {hindsight_until}, so good results on those "
+            "days do not show skill."
+        ]
+    return []

@@ -14,7 +14,7 @@ from rainier_ab.candidates.skill.answers import (
     citing,
 )
 from rainier_ab.candidates.skill.decisions import Decision, StageCost, record_decisions
-from rainier_ab.candidates.skill.evidence import Case, Evidence, EvidenceSource, desk_for
+from rainier_ab.candidates.skill.evidence import Case, Evidence, EvidenceSource, evidence_source_for
 from rainier_ab.candidates.skill.guardrails import (
     evidence_fault,
     guardrail_faults,
@@ -116,7 +116,7 @@ class Panel:
 def consult(skill: Skill, corpus: Corpus, store: Store, cases: Sequence[Case]) -> list[Decision]:
     """Decisions on names of the caller's choice, after saying what they should cost."""
     gateway = Gateway(store, skill.limits)
-    panel = Panel(skill, desk_for(corpus, store.root), gateway)
+    panel = Panel(skill, evidence_source_for(corpus, store.root), gateway)
     announce(describe_estimate(panel.unanswered(cases), skill.limits))
     return panel.decide(cases, is_shortlisted=False)
 

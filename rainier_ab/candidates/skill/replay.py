@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rainier_ab.arrays import Ints
-from rainier_ab.candidates.protocol import CostlyReplay
+from rainier_ab.candidates.protocol import RepriceableReplay
 from rainier_ab.candidates.rules.planned_trades import PlannedTrade, trade_plans
 from rainier_ab.candidates.skill.decisions import Decision, first_of_each, paper_decisions
 from rainier_ab.candidates.skill.evidence import Case
@@ -30,7 +30,7 @@ Extension = dict[str, str | float | None]
 SPLIT_RATIO = 1.15
 
 
-class SkillReplay(CostlyReplay):
+class SkillReplay(RepriceableReplay):
     """A skill's picks and trades. `prices` is a corpus to trade on in place of the panel's own."""
 
     def __init__(self, panel: Panel, terms: Terms, prices: Corpus | None = None) -> None:

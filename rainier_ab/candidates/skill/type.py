@@ -33,14 +33,14 @@ class SkillType(CandidateType[Skill]):
     def prepare(self, corpus: "Corpus", terms: Terms, store: Store) -> Callable[[Skill], Replay]:
         """Skills on one corpus share their evidence, and those with equal limits a budget."""
         # Imported here so that checking a spec does not load the compiler.
-        from rainier_ab.candidates.skill.evidence import desk_for
+        from rainier_ab.candidates.skill.evidence import evidence_source_for
         from rainier_ab.candidates.skill.panel import Panel
         from rainier_ab.candidates.skill.replay import SkillReplay
         from rainier_ab.llm.gateway import Gateway
 
-        desk = desk_for(corpus, store.root)
+        source = evidence_source_for(corpus, store.root)
         gateway = cache(lambda limits: Gateway(store, limits))
-        return lambda skill: SkillReplay(Panel(skill, desk, gateway(skill.limits)), terms)
+        return lambda skill: SkillReplay(Panel(skill, source, gateway(skill.limits)), terms)
 
     def scope(self, settings: Sequence[Skill]) -> Scope:
         """The screener's data, with earnings, macro series and any documents."""
@@ -63,7 +63,7 @@ class SkillType(CandidateType[Skill]):
 
     def warnings(self, corpus: "Corpus", span: Span, candidates: Sequence[Candidate]) -> list[str]:
         """Of the warm-up, of missing evidence, and of days that a model may remember."""
-        from rainier_ab.candidates.skill.coverage import coverage_warnings
+        from rainier_ab.candidates.skill.evidence import coverage_warnings
 
         settings = list(map(self.settings_of, candidates))
         until = max(map(self.hindsight_until, settings))
@@ -74,17 +74,20 @@ class SkillType(CandidateType[Skill]):
         self, corpus: "Corpus", span: Span, settings: Sequence[Skill], store: Store
     ) -> str:
         """What the questions that have no stored answer will cost."""
-        from rainier_ab.candidates.skill.evidence import desk_for
+        from rainier_ab.candidates.skill.evidence import evidence_source_for
         from rainier_ab.candidates.skill.panel import Panel
         from rainier_ab.candidates.skill.replay import trading_sessions
         from rainier_ab.llm.budget import describe_estimate
         from rainier_ab.llm.gateway import Gateway
 
-        desk, gateway = desk_for(corpus, store.root), Gateway(store, settings[0].limits)
+        source, gateway = (
+            evidence_source_for(corpus, store.root),
+            Gateway(store, settings[0].limits),
+        )
         requests = []
         for skill in settings:
-            cases = desk.top_names(skill, trading_sessions(corpus, span))
-            requests += Panel(skill, desk, gateway).unanswered(cases)
+            cases = source.top_names(skill, trading_sessions(corpus, span))
+            requests += Panel(skill, source, gateway).unanswered(cases)
         return describe_estimate(requests, gateway.limits)
 
     def hindsight_until(self, settings: Skill) -> date:

@@ -19,7 +19,7 @@ from rainier_ab.errors import (
 )
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import distinct, matches
-from rainier_ab.market.flow import declare_backfill
+from rainier_ab.market.money_flow import declare_backfill
 from rainier_ab.market.readers.adjusted_spans import note_dividends_to_add, record_spans
 from rainier_ab.market.readers.batch import OPTIONS_JSON, Batch, Ingested, Options, with_sources
 from rainier_ab.market.readers.diff import diff_rows

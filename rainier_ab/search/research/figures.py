@@ -71,5 +71,5 @@ def verified(text: str, figures: Figures, context: str = "") -> tuple[str, list[
 def log_faults(gateway: Gateway, answer: Answer[Any], faults: list[Fault]) -> None:
     """Enter faults of an accepted answer beside those that the gateway found."""
     for fault in faults:
-        gateway.records.reject(answer.calls[-1], *fault)
-    gateway.records.save()
+        gateway.call_log.reject(answer.calls[-1], *fault)
+    gateway.call_log.save()

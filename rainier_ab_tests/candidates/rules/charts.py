@@ -5,10 +5,10 @@ from datetime import date
 import pyarrow as pa
 
 from rainier_ab.candidates.expressions.parser import Parser, read
-from rainier_ab.candidates.rules.market import Market
-from rainier_ab.candidates.rules.series import SeriesMaker
+from rainier_ab.candidates.rules.indicators import SeriesCalculator
 from rainier_ab.candidates.rules.settings import Strategy
 from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.market.actions import CorporateAction
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import build_corpus
@@ -83,5 +83,5 @@ def run(corpus, cost_bps=0, embargo=0, **settings):
 def values(corpus, expression, symbol="A"):
     """An expression on each of a symbol's bars. A condition is True, False or None."""
     node = Parser(expression, {}).typed(read(expression))
-    series = SeriesMaker(Market(corpus, [symbol])).series(node, {})
+    series = SeriesCalculator(UniverseBars(corpus, [symbol])).series(node, {})
     return [[None, True, False][int(it)] for it in series] if node.kind == "condition" else series

@@ -10,11 +10,10 @@ import talib
 
 import rainier_ab as ab
 from rainier_ab.candidates.expressions.parser import Parser, read
-from rainier_ab.candidates.rules.checks import suspicions
-from rainier_ab.candidates.rules.indicator_cache import IndicatorCache
-from rainier_ab.candidates.rules.market import Market
-from rainier_ab.candidates.rules.series import SeriesMaker
+from rainier_ab.candidates.rules.checks import likely_mistakes
+from rainier_ab.candidates.rules.indicators import IndicatorCache, SeriesCalculator
 from rainier_ab.candidates.rules.simulator import Simulator
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.market.history import Scope
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.window import Window
@@ -100,7 +99,7 @@ def test_a_population_equals_its_members_alone_with_any_threads_or_memory(corpus
         simulator.run(it, {name: values[name][at] for name in values})
         for at, it in enumerate(spans)
     ]
-    cramped = simulator.on(IndicatorCache(simulator.market, max_bytes=1_300_000))
+    cramped = simulator.on(IndicatorCache(simulator.universe, max_bytes=1_300_000))
     with ThreadPoolExecutor(2) as pool:
         for each, threads in [(simulator, None), (simulator, pool), (cramped, None)]:
             returns, trades = each.run_population(values, simulator.span_rows(spans), threads)
@@ -133,8 +132,8 @@ def test_the_trades_add_up_to_the_equity_and_nothing_is_bought_on_credit(corpus,
 def test_the_screeners_primitives_agree_with_its_ranking(small_template, corpus):
     day = corpus.day(corpus.last - 5)
     ranking = ab.rank(small_template, day).set_index("symbol")
-    market = Market(corpus, ranking.index)
-    maker = SeriesMaker(market)
+    market = UniverseBars(corpus, ranking.index)
+    maker = SeriesCalculator(market)
 
     def on_day(text):
         series = maker.series(Parser(text, {}).typed(read(text)), {})
@@ -182,6 +181,6 @@ def test_top100_enters_only_what_was_in_that_days_book(corpus):
 def test_suspicions(settings, expected):
     dry = [(price,) * 4 + (0,) for price in (10, 11, 10)]
     corpus = corpus_of(A=[10, 11, 10], WON=[10, 20, 30], DRY=dry, SPY=[10, 10, 10])
-    found = suspicions(Simulator.of(strategy(**settings), corpus, Terms()), Span(0, 2))
+    found = likely_mistakes(Simulator.of(strategy(**settings), corpus, Terms()), Span(0, 2))
     assert len(found) == len(expected)
     assert all(part in text for part, text in zip(expected, found, strict=True))

@@ -12,9 +12,9 @@ from rainier_ab.candidates.expressions.nodes import STATE
 from rainier_ab.candidates.expressions.parser import Parser, read
 from rainier_ab.candidates.expressions.primitives import BAR_FIELDS, primitives
 from rainier_ab.candidates.lookahead import find_lookahead
-from rainier_ab.candidates.rules import series
-from rainier_ab.candidates.rules.market import Market
+from rainier_ab.candidates.rules import indicators
 from rainier_ab.candidates.rules.type import as_candidate
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import SERIES
@@ -68,8 +68,8 @@ def leaks(history, names):
     """The primitives whose values up to a day depend on later data, and those never defined."""
 
     def grids(history, window):
-        market = Market(build_corpus(history, window, SCOPE), SYMBOLS)
-        maker = series.SeriesMaker(market)
+        market = UniverseBars(build_corpus(history, window, SCOPE), SYMBOLS)
+        maker = indicators.SeriesCalculator(market)
         nodes = {name: Parser(call_of(name), {}).typed(read(call_of(name))) for name in names}
         return {name: market.grid_of(maker.series(it, {}), np.nan) for name, it in nodes.items()}
 
@@ -94,7 +94,7 @@ def test_no_primitive_sees_a_later_day(history):
 
 
 def test_a_primitive_that_peeks_is_caught(history, monkeypatch):
-    monkeypatch.setattr(series, "indicator", lambda _, __, inputs, ___: np.roll(inputs[0], -1))
+    monkeypatch.setattr(indicators, "indicator", lambda _, __, inputs, ___: np.roll(inputs[0], -1))
     assert leaks(history, ["sma", "close"]) == {"sma"}
     assert find_lookahead(
         as_candidate(strategy("sma(5) > close", "true", SYMBOLS)), history, WINDOW, DAYS

@@ -14,9 +14,9 @@ from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.plan import plan_experiment
-from rainier_ab.forward import deciding, halting
+from rainier_ab.forward import halting, shadow
 from rainier_ab.forward.decisions import final_decisions
-from rainier_ab.forward.shadow import PaperEvaluator, cohorts
+from rainier_ab.forward.shadow import ShadowEvaluator, shadow_groups
 from rainier_ab.scoring.windows import Span, Terms
 from rainier_ab.search.strategy_file import read_strategy
 from rainier_ab.services.halts import halts
@@ -186,14 +186,14 @@ def test_the_daily_shadow_records_and_fills_no_halted_order(days, in_its_time):
     plan = plan_experiment(workspace, load_experiment(workspace, "trial"))
     for evening in range(30, 35):
         days.arrive([100])
-        deciding.decide_baskets(workspace, plan)
+        shadow.decide_baskets(workspace, plan)
         if evening == 30:
             halting.halt(workspace, symbol="A")
     champion = plan.experiment.champion.candidate
     made = final_decisions(workspace.store, "trial")[plan.experiment.key(champion)]
     assert [day for day, decision in made.items() if "A" in decision.symbols] == [days.dates[30]]
-    (cohort,) = cohorts(workspace, plan, days.dates[34])
-    outcomes = PaperEvaluator(workspace, plan, cohort).outcomes(champion)
+    (group,) = shadow_groups(workspace, plan, days.dates[34])
+    outcomes = ShadowEvaluator(workspace, plan, group).outcomes(champion)
     assert [trade.symbol for trade in outcomes.trades] == ["B", "B"]
     assert outcomes.extension["halted"].startswith("A, by the operator")
     assert "a halt of A" in outcomes.interrupted

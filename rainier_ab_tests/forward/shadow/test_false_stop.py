@@ -5,8 +5,13 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.daily.roster import read_roster
-from rainier_ab.forward.deciding import decide_baskets, disagreements
-from rainier_ab.forward.shadow import PaperEvaluator, cohorts, shadow_verdicts
+from rainier_ab.forward.shadow import (
+    ShadowEvaluator,
+    decide_baskets,
+    disagreements,
+    shadow_groups,
+    shadow_verdicts,
+)
 from rainier_ab_tests.feed import evening
 from rainier_ab_tests.search.markets import days_of, save_strategy
 from rainier_ab_tests.support import write_spec
@@ -30,8 +35,8 @@ def ingest(workspace, sessions, closes=CLOSES):
 def shadow(workspace):
     """The evaluator of the shadow's days so far, and the challenger's verdict."""
     (plan,) = read_roster(workspace).plans
-    (cohort,) = cohorts(workspace, plan, days_of(workspace)[37])
-    evaluator = PaperEvaluator(workspace, plan, cohort)
+    (group,) = shadow_groups(workspace, plan, days_of(workspace)[37])
+    evaluator = ShadowEvaluator(workspace, plan, group)
     return evaluator, shadow_verdicts(workspace, plan, evaluator)[0]
 
 

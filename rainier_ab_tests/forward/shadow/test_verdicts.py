@@ -9,10 +9,9 @@ from rainier_ab.experiments.plan import plan_experiment
 from rainier_ab.experiments.significance_tests import AnytimeTest
 from rainier_ab.experiments.spec import Gate
 from rainier_ab.forward.shadow import start_shadow
-from rainier_ab.scoring.equity import Equity
-from rainier_ab.scoring.objective import Objective
-from rainier_ab.scoring.pairs import Pair
-from rainier_ab.scoring.rewards import find_reward
+from rainier_ab.scoring.outcomes import Equity
+from rainier_ab.scoring.rewards import Objective, find_reward
+from rainier_ab.scoring.significance import Pair
 from rainier_ab_tests.experiments.markets import WINDOW, revise_prices
 from rainier_ab_tests.support import write_spec
 from rainier_ab_tests.tiny import bars, corpus_of, outcomes_of

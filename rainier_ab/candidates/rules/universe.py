@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from rainier_ab.arrays import Flags, Floats, Ints, offsets
-from rainier_ab.candidates.rules.account import BAR, Costs, Records
+from rainier_ab.candidates.rules.account import BAR, Costs, RecordArray
 from rainier_ab.candidates.rules.settings import AccountSettings
 from rainier_ab.compiled import kernel
 from rainier_ab.errors import MissingDataError, NotFoundError, RefusedError
@@ -22,7 +22,7 @@ VOLUME_BARS = 20
 _COIN = re.compile(r"[A-Z0-9]{2,}([-/](USDT?|USDC|EUR|BTC)|USDT)")
 
 
-class Market:
+class UniverseBars:
     """The bars of the symbols that a strategy trades, in the two shapes that it reads them in.
 
     A *series* has a value for each bar, symbol after symbol. A *grid* is [session, symbol]. Where
@@ -41,11 +41,11 @@ class Market:
         self.size = int(self.starts[-1])
 
     @cached_property
-    def tape(self) -> Records:
-        return tape_of(self.corpus, self.codes)
+    def bar_grid(self) -> RecordArray:
+        return bar_grid_of(self.corpus, self.codes)
 
     @cached_property
-    def payouts(self) -> Records:
+    def payouts(self) -> RecordArray:
         return payouts_of(self.corpus, self.codes)
 
     @cached_property
@@ -83,7 +83,7 @@ class Market:
         return np.append(series, undefined).take(self.latest, out=out, mode="wrap")
 
 
-def members(corpus: Corpus, universe: str | Sequence[str]) -> tuple[str, ...]:
+def universe_symbols(corpus: Corpus, universe: str | Sequence[str]) -> tuple[str, ...]:
     """The symbols that may ever be traded, in the order of preference."""
     if universe == "all":
         # A share index is only a yardstick, but the benchmark of coins is a coin like the others.
@@ -125,11 +125,11 @@ def last_traded(corpus: Corpus, span: Span) -> int:
     return max(span.first, min(span.last, corpus.last_priced))
 
 
-def payouts_of(corpus: Corpus, symbols: Ints) -> Records:
+def payouts_of(corpus: Corpus, symbols: Ints) -> RecordArray:
     """The corpus's payouts on these symbols, numbered by their place among them."""
     place = np.full(len(corpus.symbols), -1)
     place[symbols] = np.arange(len(symbols))
-    payouts: Records = corpus.payouts[place[corpus.payouts["symbol"]] >= 0]
+    payouts: RecordArray = corpus.payouts[place[corpus.payouts["symbol"]] >= 0]
     payouts["symbol"] = place[payouts["symbol"]]
     return payouts
 
@@ -148,16 +148,16 @@ def lots_of(corpus: Corpus, symbols: Ints) -> Floats:
     return lots
 
 
-def tape_of(corpus: Corpus, symbols: Ints) -> Records:
+def bar_grid_of(corpus: Corpus, symbols: Ints) -> RecordArray:
     """[session, place in `symbols`]: each bar, and the mean volume of the bars up to it."""
-    tape = np.empty((len(corpus.sessions), len(symbols)), BAR)
-    _lay_out(tape, symbols, corpus.traded_open, *corpus.bars[1:])
-    return tape
+    bar_grid = np.empty((len(corpus.sessions), len(symbols)), BAR)
+    _lay_out(bar_grid, symbols, corpus.traded_open, *corpus.bars[1:])
+    return bar_grid
 
 
 @kernel
 def _lay_out(
-    tape: Records,
+    bar_grid: RecordArray,
     symbols: Ints,
     opens: Floats,
     highs: Floats,
@@ -165,11 +165,11 @@ def _lay_out(
     closes: Floats,
     volumes: Floats,
 ) -> None:
-    recent = np.zeros(len(tape))
+    recent = np.zeros(len(bar_grid))
     for place, symbol in enumerate(symbols):
         close, total, count = math.nan, 0.0, 0
-        for session in range(len(tape)):
-            bar, opened = tape[session, place], opens[symbol, session]
+        for session in range(len(bar_grid)):
+            bar, opened = bar_grid[session, place], opens[symbol, session]
             bar["open"] = bar["high"] = bar["low"] = opened
             if not math.isnan(closes[symbol, session]):
                 close = closes[symbol, session]

@@ -16,7 +16,7 @@ _TERMS = ("primary", "horizon", "cost_bps")
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ShadowTrial:
     """One shadow of some settings. Another name, other terms or another first day restarts it."""
 
     candidate_key: str
@@ -24,25 +24,25 @@ class Attempt:
     first: date
 
     @classmethod
-    def of(cls, row: Row) -> "Attempt":
+    def of(cls, row: Row) -> "ShadowTrial":
         """The shadow that a verdict's row in the registry belongs to."""
         terms = tuple(row[name] for name in _TERMS)
         return cls(row["candidate_key"], terms, Window.parse(row["window"]).first)
 
 
-class Attempts:
+class ShadowHistory:
     """Every shadow against an experiment's champion, found from the registry's verdicts."""
 
     def __init__(self, store: Store, experiment: Experiment) -> None:
         self._experiment = experiment
         self._terms = tuple(experiment.scoring_rules[name] for name in _TERMS)
-        self._made: dict[str, list[Attempt]] = defaultdict(list)
+        self._made: dict[str, list[ShadowTrial]] = defaultdict(list)
         self._judged_until: dict[str, date] = defaultdict(lambda: date.min)
         for row in _spans_judged(store, experiment.champion.candidate.hash):
             settings, last = row["settings_hash"], Window.parse(row["window"]).last
             self._judged_until[settings] = max(self._judged_until[settings], last)
             if row["stage"] == "shadow":
-                self._made[settings].append(Attempt.of(row))
+                self._made[settings].append(ShadowTrial.of(row))
 
     def start(self, challenger: Candidate, earliest: date) -> date:
         """The first day of a challenger's shadow. A new one takes no day that had a verdict."""
@@ -53,13 +53,13 @@ class Attempts:
         )
         return min(begun, default=max(earliest, self._judged_until[challenger.hash]))
 
-    def before(self, challenger: Candidate, first: date) -> list[Attempt]:
+    def before(self, challenger: Candidate, first: date) -> list[ShadowTrial]:
         """The earlier shadows of the challenger's settings, before that which starts on `first`."""
         made, ours = self._made[challenger.hash], self._attempt(challenger, first)
         return made[: made.index(ours)] if ours in made else made
 
-    def _attempt(self, challenger: Candidate, first: date) -> Attempt:
-        return Attempt(self._experiment.key(challenger), self._terms, first)
+    def _attempt(self, challenger: Candidate, first: date) -> ShadowTrial:
+        return ShadowTrial(self._experiment.key(challenger), self._terms, first)
 
 
 def _spans_judged(store: Store, champion_hash: str) -> list[Row]:

@@ -1,6 +1,7 @@
-"""The value of an expression on each of a market's bars, from that bar and earlier ones."""
+"""Each expression's value on each bar, from that bar and earlier ones, and a cache of them."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from inspect import unwrap
@@ -9,7 +10,7 @@ import numpy as np
 import talib
 from talib import abstract
 
-from rainier_ab.arrays import Flags, Floats
+from rainier_ab.arrays import Flags, Floats, Ints, row_bytes
 from rainier_ab.candidates.expressions.nodes import POINTWISE, Node, Values, constant
 from rainier_ab.candidates.expressions.primitives import (
     BAR_FIELDS,
@@ -21,7 +22,7 @@ from rainier_ab.candidates.expressions.primitives import (
 from rainier_ab.candidates.rules import external_series
 from rainier_ab.candidates.rules.external_series import ScreenerSeries
 from rainier_ab.candidates.rules.interpreter import pointwise
-from rainier_ab.candidates.rules.market import Market
+from rainier_ab.candidates.rules.universe import UniverseBars
 from rainier_ab.errors import InvalidFileError, MissingDataError
 
 KEPT_BYTES = 32 << 20
@@ -32,17 +33,20 @@ _OUTSIDE: dict[str, Callable[..., Floats]] = {
     "sentiment": external_series.recent_mean,
     "event_blackout": external_series.near_event,
 }
+MAX_BYTES = 320 << 20
+MAX_GRIDS = 1 << 12
+Key = bytes  # The values of a grid's parameters.
 
 
-class SeriesMaker:
+class SeriesCalculator:
     """Works out expressions on a universe's bars, and remembers the latest results."""
 
-    def __init__(self, market: Market) -> None:
-        self.market = market
-        self._screener = ScreenerSeries(market)
-        self._others: dict[str, SeriesMaker] = {}
+    def __init__(self, universe: UniverseBars) -> None:
+        self.universe = universe
+        self._screener = ScreenerSeries(universe)
+        self._others: dict[str, SeriesCalculator] = {}
         self._kept: dict[tuple[object, ...], Floats] = {}
-        self._capacity = min(256, max(8, KEPT_BYTES // (8 * market.size + 1)))
+        self._capacity = min(256, max(8, KEPT_BYTES // (8 * universe.size + 1)))
 
     def series(self, node: Node, values: Values) -> Floats:
         """The value of `node` on each bar, from data up to and including that bar.
@@ -59,24 +63,24 @@ class SeriesMaker:
         return series
 
     def _make(self, node: Node, values: Values) -> Floats:
-        market = self.market
+        universe = self.universe
         if node.op in ("literal", "param"):
-            return np.full(market.size, constant(node, values), np.float64)
+            return np.full(universe.size, constant(node, values), np.float64)
         if node.op in POINTWISE:
             left, right = (self.series(arg, values) for arg in node.args)
             return pointwise(POINTWISE.index(node.op), left, right)
         if node.op == "term":
             return self.series(node.args[0], values)
         if isinstance(node.value, _Given):
-            return market.series_of(np.where(node.value.grid, 1.0, -1.0))
+            return universe.series_of(np.where(node.value.grid, 1.0, -1.0))
         if node.op in BAR_FIELDS:
-            return market.field(node.op)
+            return universe.field(node.op)
         if node.op == "on":
             return self._on_other(str(node.args[0].value), node.args[1], values)
         return self._primitive(node, values)
 
     def _primitive(self, node: Node, values: Values) -> Floats:
-        market, primitive = self.market, primitives()[node.op]
+        universe, primitive = self.universe, primitives()[node.op]
         inputs, settings, words = {}, {}, []
         for parameter, arg in zip(primitive.parameters, node.args, strict=True):
             if parameter.kind in LEAST:
@@ -93,34 +97,34 @@ class SeriesMaker:
                 it: self.series(Node(it, "number"), {}) for it in {*primitive.inputs} - {*inputs}
             }
             ordered = [(inputs | bars)[name] for name in primitive.inputs]
-            return indicator(market, primitive, ordered, settings)
+            return indicator(universe, primitive, ordered, settings)
         match node.op:
             case "lag":
                 earlier = np.roll(inputs["x"], bars_back := int(settings["n"]))
-                return np.where(market.bars_before >= bars_back, earlier, undefined(node))
+                return np.where(universe.bars_before >= bars_back, earlier, undefined(node))
             case "bars_since":
-                bar = np.arange(market.size)
+                bar = np.arange(universe.size)
                 since = bar - np.maximum.accumulate(np.where(inputs["condition"] > 0, bar, -1))
-                return np.where(since <= market.bars_before, since, np.nan)
+                return np.where(since <= universe.bars_before, since, np.nan)
             case "sessions_a_year":
-                return np.full(market.size, float(market.corpus.calendar.sessions_a_year))
+                return np.full(universe.size, float(universe.corpus.calendar.sessions_a_year))
             case "pattern_active":
                 return self._screener.pattern(words[0])
             case "regime":
-                return market.series_of(self._screener.regime())
+                return universe.series_of(self._screener.regime())
         if node.op in BOOK_PRIMITIVES:
             grid = self._screener.from_books(node.op)
         else:
-            grid = _OUTSIDE[node.op](market, *words, *settings.values())
-        return market.series_of(grid if market.origin is None else grid[market.origin])
+            grid = _OUTSIDE[node.op](universe, *words, *settings.values())
+        return universe.series_of(grid if universe.origin is None else grid[universe.origin])
 
     def _on_other(self, symbol: str, node: Node, values: Values) -> Floats:
-        corpus = self.market.corpus
+        corpus = self.universe.corpus
         if symbol not in self._others:
-            self._others[symbol] = SeriesMaker(
-                Market(corpus, [corpus.name(symbol)], self.market.origin)
+            self._others[symbol] = SeriesCalculator(
+                UniverseBars(corpus, [corpus.name(symbol)], self.universe.origin)
             )
-        other = self._others[symbol].market
+        other = self._others[symbol].universe
         if not other.size:
             raise MissingDataError(
                 f"The strategy reads {symbol}, which has no prices up to {corpus.window.last}. "
@@ -129,7 +133,7 @@ class SeriesMaker:
         grid = other.grid_of(self._others[symbol].series(node, values), undefined(node))
         age = np.arange(len(grid)) - other.cells[1][other.latest[:, 0]]
         grid[age > MAX_STALE_SESSIONS] = undefined(node)
-        return self.market.series_of(grid)
+        return self.universe.series_of(grid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +141,7 @@ class _Given:
     grid: Flags
 
 
-def given(grid: Flags) -> Node:
+def external_condition(grid: Flags) -> Node:
     """A condition from outside the language, such as a halt, as a grid of [session, symbol]."""
     return Node("given", "condition", value=_Given(grid))
 
@@ -148,17 +152,20 @@ def undefined(node: Node) -> float:
 
 
 def indicator(
-    market: Market, primitive: Primitive, inputs: Sequence[Floats], settings: dict[str, float]
+    universe: UniverseBars,
+    primitive: Primitive,
+    inputs: Sequence[Floats],
+    settings: dict[str, float],
 ) -> Floats:
     """The series of a TA-Lib function, worked out for each symbol from its own bars so far.
 
     Bars on which an input is undefined are left out, as one NaN would spoil all later values.
     """
-    result = np.full(market.size, np.nan)
+    result = np.full(universe.size, np.nan)
     is_defined = np.logical_and.reduce([np.isfinite(series) for series in inputs])
     # Its wrapper, which looks for data frames, takes as long as a moving average does.
     function, is_whole = unwrap(getattr(talib, primitive.function)), bool(is_defined.all())
-    for chart in market.charts:
+    for chart in universe.charts:
         bars = chart if is_whole else chart.start + np.flatnonzero(is_defined[chart])
         if not len((own := [series[bars] for series in inputs])[0]):
             continue
@@ -185,3 +192,69 @@ def _lookback(name: str, **settings: float) -> int:
     function = abstract.Function(name)  # type: ignore[attr-defined]
     function.set_parameters(settings)
     return int(function.lookback)
+
+
+class IndicatorCache:
+    """A universe's indicators as grids, shared by every set of parameters that reads them.
+
+    Only one thread at a time may ask for slots, and they last until it next does.
+    """
+
+    def __init__(self, universe: UniverseBars, max_bytes: int = MAX_BYTES) -> None:
+        self.universe = universe
+        self.calculator = SeriesCalculator(universe)
+        self._width = (len(universe.corpus.sessions) + 1) * len(universe.symbols)
+        self._allot(min(MAX_GRIDS, max_bytes // (8 * self._width)))
+
+    def slots(
+        self, columns: Sequence[Node], values: Mapping[str, Floats], members: int
+    ) -> Ints | None:
+        """[member, column]: rows of `grids`. None if they do not all fit at once."""
+        if len(columns) > len(self.grids):
+            self._allot(len(columns))
+        keys = {node: _keys(node, values) for node in columns}
+        wanted = {node: set(own) for node, own in keys.items()}
+        if sum(map(len, wanted.values())) > len(self.grids):
+            return None
+        table = np.empty((members, len(columns)), np.int64)
+        for at, node in enumerate(columns):
+            slots = self._slots.setdefault(node, {})
+            for key in wanted[node].difference(slots):
+                slots[key] = self._add(node, key, wanted)
+            table[:, at] = np.fromiter(map(slots.__getitem__, keys[node]), np.int64)
+        return table
+
+    def make_room(self) -> None:
+        """Forget everything if it takes much memory, before other work that does."""
+        if len(self._owners) * self._width * 8 > MAX_BYTES // 4:
+            self._allot(len(self.grids))
+
+    def _allot(self, capacity: int) -> None:
+        # Pages that are never written take no memory.
+        self.grids = np.empty((capacity, self._width))
+        self._slots: dict[Node, dict[Key, int]] = {}
+        self._owners: deque[tuple[Node, Key]] = deque()
+
+    def _add(self, node: Node, key: Key, wanted: Mapping[Node, set[Key]]) -> int:
+        values = dict(zip(node.params, np.frombuffer(key).tolist(), strict=True))
+        series = self.calculator.series(node, values)
+        slot = len(self._owners) if len(self._owners) < len(self.grids) else self._evict(wanted)
+        self._owners.append((node, key))
+        grid = self.grids[slot].reshape(-1, len(self.universe.symbols))
+        grid[0] = undefined(node)
+        self.universe.grid_of(series, undefined(node), out=grid[1:])
+        return slot
+
+    def _evict(self, wanted: Mapping[Node, set[Key]]) -> int:
+        """Free the slot that has gone longest without being wanted."""
+        while self._owners[0][1] in wanted.get(self._owners[0][0], ()):
+            self._owners.rotate(-1)
+        node, key = self._owners.popleft()
+        return self._slots[node].pop(key)
+
+
+def _keys(node: Node, values: Mapping[str, Floats]) -> list[Key]:
+    """One for each member, or one for all."""
+    if not node.params:
+        return [b""]
+    return row_bytes(np.array([values[name] for name in node.params], np.float64).T)

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from rainier_ab.errors import (
-    RefusedError,
-)
+from rainier_ab.errors import RefusedError
 from rainier_ab.experiments.champion import load_champion
 from rainier_ab.market.readers.ingest import ingest_sources
 from rainier_ab.market.synthetic import SyntheticMarket

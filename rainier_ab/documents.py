@@ -13,10 +13,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from rainier_ab.errors import (
-    InvalidFileError,
-    unknown,
-)
+from rainier_ab.errors import InvalidFileError, unknown
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 32

@@ -4,9 +4,7 @@ import shlex
 import sys
 from importlib.util import find_spec
 
-from rainier_ab.errors import (
-    UnavailableError,
-)
+from rainier_ab.errors import UnavailableError
 
 
 def require_extra(module: str, extra: str) -> None:

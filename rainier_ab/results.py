@@ -21,6 +21,18 @@ class Result:
     A subclass shapes its table once, in `rows`. CSV, data frames and notebooks all show that.
     """
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # `@dataclass` leaves a class's own repr alone. Its default would print every trade.
+        setattr(cls, "__repr__", Result.__repr__)  # noqa: B010
+
+    def __repr__(self) -> str:
+        table = self.to_frame().to_string(
+            max_rows=20, max_colwidth=60, float_format="{:.4f}".format
+        )
+        warnings = (f"warning: {warning}" for warning in getattr(self, "warnings", ()))
+        return "\n".join(filter(None, [self.summary(), table, *warnings]))
+
     def summary(self) -> str:
         """A sentence or two to stand above the table."""
         return ""

@@ -8,10 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from rainier_ab.documents import StrictModel, read_document
-from rainier_ab.errors import (
-    NotFoundError,
-    PluginError,
-)
+from rainier_ab.errors import NotFoundError, PluginError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import History, Scope, read_history

@@ -40,6 +40,8 @@ def test_a_strategy_goes_on_paper_by_its_name(workspace):
     [
         (lambda it: ab.run(it, "layer-weights", spned=True), "spend"),
         (lambda it: ab.run(it), "spec"),
+        (lambda it: ab.tune(it, "dip", evaluatoins=5), "evaluations"),
+        (lambda it: ab.judge_together(it, ["a", "b"]), "specs"),
         (lambda it: ab.run("a folder", "layer-weights"), "workspace"),
         (lambda it: ab.rollback(it, version="two"), "version"),
     ],
@@ -81,3 +83,11 @@ def test_progress_goes_to_a_callback_that_can_cancel(workspace):
     assert [(it.done, it.total) for it in steps if it.done] == [
         (n + 1, count) for n in range(count)
     ]
+
+
+def test_what_the_release_took_and_gave_still_serves(workspace):
+    assert set(ab.validate_files(workspace, workspace.champions.glob("dip.*")).values()) == {None}
+    assert ab.halt(workspace, reason="a test").reason == "a test"
+    assert [halt.reason for halt in ab.resume(workspace)] == ["a test"]
+    assert "reason" in ab.halts(workspace).to_frame()
+    assert len(repr(ab.backtest(workspace, "dip"))) < 6_000

@@ -12,11 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from rainier_ab.digests import digest
 from rainier_ab.documents import StrictModel
-from rainier_ab.errors import (
-    NotFoundError,
-    PluginError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, PluginError, unknown
 from rainier_ab.market.history import Scope
 from rainier_ab.scoring.rewards import InputType
 from rainier_ab.scoring.windows import Span, Terms

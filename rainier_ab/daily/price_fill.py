@@ -13,11 +13,7 @@ from pydantic import BaseModel
 
 from rainier_ab.arrays import Dates
 from rainier_ab.daily.roster import read_roster
-from rainier_ab.errors import (
-    RainierError,
-    RefusedError,
-    UnavailableError,
-)
+from rainier_ab.errors import RainierError, RefusedError, UnavailableError
 from rainier_ab.extras import require_extra
 from rainier_ab.forward import clock
 from rainier_ab.forward.decisions import DECISIONS

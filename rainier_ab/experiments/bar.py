@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rainier_ab.experiments.significance_tests import Evidence, Test
+from rainier_ab.experiments.significance_tests import Significance, Test
 from rainier_ab.experiments.spec import Gate
-from rainier_ab.experiments.verdict import Cause, Condition, Decision, Edge, TestName, Verdict
+from rainier_ab.experiments.verdict import Cause, Condition, Edge, TestName, Verdict, VerdictKind
 from rainier_ab.market.corpus import Regime
 from rainier_ab.scoring.rewards import Guardrail, Measure, Objective, Scores
 from rainier_ab.scoring.scorecard import Scorecard
 from rainier_ab.scoring.significance import Pair
 
 LONGEST_WAIT_YEARS = 25
-_DECISIONS: dict[Cause, Decision] = {
+_DECISIONS: dict[Cause, VerdictKind] = {
     "passed": "promote",
     "failed": "reject",
     "shown_worse": "reject",
@@ -49,7 +49,7 @@ class Bar:
     objective: Objective
     gate: Gate
     # The champion's rewards on train, which set a guardrail where it sat in cash throughout.
-    usual: Scores = field(default_factory=dict)
+    champion_on_train: Scores = field(default_factory=dict)
 
     def decide(self, candidate_id: str, pairs: Sequence[Pair], test: Test) -> Verdict:
         """The verdict on a challenger, given its outcomes beside the champion's.
@@ -63,7 +63,7 @@ class Bar:
         rails = [
             each
             for rail in self.objective.guardrails
-            for each in _guardrail(rail, pair, self.usual.get(rail.reward.name))
+            for each in _guardrail(rail, pair, self.champion_on_train.get(rail.reward.name))
         ]
         conditions = (self._enough_days(pair), self._beats(pair, gain), *rails, _passes(evidence))
         edge = evidence.edge(year := pair.champion.equity.sessions_a_year)
@@ -133,7 +133,7 @@ def _interruption(pairs: Sequence[Pair]) -> str | None:
     return None
 
 
-def _guardrail(rail: Guardrail, pair: Pair, usual: float | None) -> list[Condition]:
+def _guardrail(rail: Guardrail, pair: Pair, champion_on_train: float | None) -> list[Condition]:
     parts = {"": pair}
     if rail.each_regime:
         sliced = {
@@ -143,7 +143,7 @@ def _guardrail(rail: Guardrail, pair: Pair, usual: float | None) -> list[Conditi
     conditions = []
     for where, part in parts.items():
         value, champion = rail.reward(part.challenger), rail.reward(part.champion)
-        champion = usual if champion is None else champion
+        champion = champion_on_train if champion is None else champion
         limit, side = rail.limit(champion), "least" if rail.reward.direction == "higher" else "most"
         name = rail.reward.name + where
         text = f"Its {name} is {_number(value)}, and must be at {side} {_number(limit)}."
@@ -151,7 +151,7 @@ def _guardrail(rail: Guardrail, pair: Pair, usual: float | None) -> list[Conditi
     return conditions
 
 
-def _passes(evidence: Evidence) -> Condition:
+def _passes(evidence: Significance) -> Condition:
     p_value, level = evidence.p_value, evidence.level
     shown = "< 0.0001" if p_value < 1e-4 else f"= {p_value:.4f}"
     text = f"The {_TEST_NAMES[evidence.test]} gives p {shown}, and at most {level:g} is needed."

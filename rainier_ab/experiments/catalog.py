@@ -11,11 +11,7 @@ from pydantic.json_schema import models_json_schema
 from rainier_ab.candidates.overrides import shared_settings
 from rainier_ab.candidates.protocol import DEFAULT_TYPE, candidate_type_names, find_candidate_type
 from rainier_ab.documents import Document, read_document
-from rainier_ab.errors import (
-    NotFoundError,
-    RainierError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, RainierError, unknown
 from rainier_ab.experiments.champion import (
     Champion,
     ChampionHeader,

@@ -10,11 +10,7 @@ from pydantic import Field
 from rainier_ab.candidates.overrides import flatten, nest
 from rainier_ab.candidates.protocol import CHAMPION_ID, DEFAULT_TYPE, Candidate, find_candidate_type
 from rainier_ab.documents import Document, StrictModel, read_document
-from rainier_ab.errors import (
-    NotFoundError,
-    RainierError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, RainierError, unknown
 from rainier_ab.results import Result
 from rainier_ab.workspace import Workspace
 

@@ -12,9 +12,7 @@ from rainier_ab.arrays import Flags, Floats, Ints, ranges
 from rainier_ab.candidates.protocol import Candidate, Replay, RepriceableReplay
 from rainier_ab.candidates.warm_up import tradable_span
 from rainier_ab.digests import digest_bytes
-from rainier_ab.errors import (
-    SealedDaysError,
-)
+from rainier_ab.errors import SealedDaysError
 from rainier_ab.experiments.holdout import refuse_sealed_days
 from rainier_ab.experiments.ledger import Design, Ledger
 from rainier_ab.experiments.plan import Period, Plan
@@ -82,7 +80,7 @@ class Evaluator:
         corpus = workspace.corpus(period.window, scope or plan.experiment.scope, revision)
         return cls(workspace, plan, period, corpus)
 
-    def shown_before(self, card: RunCard) -> Self:
+    def already_in_ledger(self, card: RunCard) -> Self:
         """Take the run card as proof that its days are in the ledger, so that none is entered."""
         days = Window.parse(card.window)
         self._is_entered[self.corpus.session(days.first) : self.corpus.session(days.last) + 1] = (

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -17,15 +17,11 @@ from rainier_ab.candidates.overrides import (
     flat_settings,
     flatten,
     nest,
-    shared_settings,
 )
 from rainier_ab.candidates.protocol import Candidate
+from rainier_ab.digests import digest_own_code
 from rainier_ab.documents import Document, Place, first_fault
-from rainier_ab.errors import (
-    NotFoundError,
-    RainierError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, RainierError, unknown
 from rainier_ab.experiments.champion import Champion
 from rainier_ab.experiments.spec import MAX_CHALLENGERS, Spec, SpecHeader
 from rainier_ab.market.history import Scope
@@ -254,12 +250,16 @@ class Experiment:
     def scope(self) -> Scope:
         return self.champion.candidate.type.scope([each.settings for each in self.candidates])
 
-    @property
-    def whole_layers(self) -> list[str]:
-        """The named layers that `layer` touches. One weight is no fresh question beside another."""
-        named = self.champion.candidate.type.layers.values()
-        touched = [settings for settings in named if shared_settings(settings, self.layer)]
-        return sorted({*self.layer}.union(*touched))
+    @cached_property
+    def own_code(self) -> list[str]:
+        """Hashes of the user's own code that its verdicts rest on."""
+        return self.code_of(self.objective.deciding.values())
+
+    def code_of(self, rewards: Iterable[Measure]) -> list[str]:
+        """Hashes of the user's own code among these rewards and its type of candidate."""
+        parts = [part for reward in rewards for part in reward.parts]
+        functions = [it for part in parts for it in (part.function, part.daily) if it]
+        return digest_own_code([*functions, self.champion.candidate.type.prepare])
 
     @property
     def scoring_rules(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ is judged, the unseen days of its holdout are sealed, and nothing shows a result
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -18,12 +18,13 @@ from pydantic import BaseModel
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.errors import RainierError, RefusedError, SealedDaysError
-from rainier_ab.experiments.catalog import readable_specs
+from rainier_ab.experiments.catalog import readable_specs, spec_paths
 from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.experiments.ledger import Entry, Ledger
+from rainier_ab.experiments.ledger import Ledger, LedgerEntry
 from rainier_ab.experiments.spec import Days, Gate, WindowSpec
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.progress import announce
+from rainier_ab.scoring.windows import Terms
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 
@@ -40,6 +41,7 @@ class Look(BaseModel, frozen=True):
     # When pooled: the settings of every challenger ever tried against this champion on these days.
     family: dict[str, dict[str, Any]]
     notes: list[str]
+    own_code: list[str] | None = None  # As `Experiment.own_code`. Release 0.1.0 stored none.
 
     def tested(self, experiment: Experiment) -> list[Candidate]:
         """The challengers whose results on the holdout it shows."""
@@ -63,28 +65,48 @@ class Entrant:
     why_no_finalist: str | None = None  # Suspect moves leave the best on train in doubt.
 
 
+class _Needs(BaseModel):
+    """The keys of a spec that say how many days a look needs."""
+
+    gate: Gate = Gate()
+    horizon: int = Terms.horizon
+
+    @property
+    def days(self) -> int:
+        return self.gate.min_selection_days + self.horizon
+
+
 def sealed_holdouts(workspace: Workspace, ledger: Ledger | None = None) -> dict[str, Window]:
     """By experiment, the unseen days that wait to be judged. A draft seals them once it has run."""
-    ledger, calendar = ledger or Ledger(workspace.store), workspace.calendar
+    ledger, sealed = ledger or Ledger(workspace.store), {}
+    for name, holdout, needs in _waiting(workspace, ledger):
+        seen = [entry.window for entry in _entries_that_spent(ledger, holdout)]
+        unseen = _longest_unseen(workspace.calendar, holdout, seen)
+        # Days that are too few ever to be judged would only hold up the shadows.
+        if unseen and len(unseen) >= needs.days:
+            sealed[name] = Window(unseen[0], unseen[-1])
+    return sealed
+
+
+def _waiting(workspace: Workspace, ledger: Ledger) -> Iterator[tuple[str, Window, _Needs]]:
+    """Each open experiment's holdout. A mistake in its spec leaves it the one that it last had."""
     pinned = {entry.experiment_id: entry.window for entry in ledger.of("pin")}
     has_run = {entry.experiment_id for entry in ledger.entries}
-    sealed = {}
-    for document, header in readable_specs(workspace, may_lack_layer=True).values():
+    specs = readable_specs(workspace, may_lack_layer=True)
+    for document, header in specs.values():
+        holdout, needs = pinned.pop(header.id, None), _Needs()
         if header.status == "retired" or (header.status == "draft" and header.id not in has_run):
             continue
-        # Only these blocks are read, so that a mistake elsewhere in the spec breaks no seal.
-        holdout, gate = pinned.get(header.id), Gate()
         with suppress(RainierError):
             stated = document.parse(WindowSpec, document.content.get("window") or {})
             holdout = stated.holdout if stated.train else holdout
-            gate = document.parse(Gate, document.content.get("gate") or {})
+            needs = document.parse(_Needs)
         if holdout:
-            seen = [entry.window for entry in _spent_by(ledger, holdout)]
-            unseen = _longest_unseen(calendar, holdout, seen)
-            # Days that are too few ever to be judged would only hold up the shadows.
-            if len(unseen) >= (gate.min_selection_days if seen else 1):
-                sealed[header.id] = Window(unseen[0], unseen[-1])
-    return sealed
+            yield header.id, holdout, needs
+    broken = [path.read_bytes() for path in spec_paths(workspace) if path not in specs]
+    for name, holdout in pinned.items():
+        if any(name.encode() in text for text in broken):
+            yield name, holdout, _Needs()
 
 
 def refuse_sealed_days(workspace: Workspace, ledger: Ledger, window: Window) -> None:
@@ -92,8 +114,9 @@ def refuse_sealed_days(workspace: Workspace, ledger: Ledger, window: Window) -> 
     for name, days in sealed_holdouts(workspace, ledger).items():
         if days.overlaps(window):
             raise SealedDaysError(
-                f"{window} has days of the holdout of {name} ({days}), which is not yet judged. A "
-                f"result on them would spend them. Judge or retire {name} first, or end earlier."
+                f"{window} has days of the holdout of {name} ({days}), which are kept for `judge` "
+                f"or for a further round of its `looks`. A result on them would spend them. Judge "
+                f"or retire {name} first, or end earlier."
             )
 
 
@@ -133,16 +156,18 @@ def look_taken(ledger: Ledger, plan: Plan) -> Look | None:
         ):
             continue
         before, now = {**theirs.terms, **theirs.bar}, {**ours.terms, **ours.bar}
-        if changed := [
-            f"{name} was {before[name]}" for name in before if before[name] != now[name]
-        ]:
+        look = Look.model_validate(entry.facts)
+        changed = [f"{name} was {before[name]}" for name in before if before[name] != now[name]]
+        if look.own_code not in (None, plan.experiment.own_code):
+            changed.append("the code of your own reward or type was different")
+        if changed:
             raise RefusedError(
                 f"{plan.experiment.document.name}: "
                 f"this holdout was opened for these candidates when {', and '.join(changed)}. "
                 "Rules chosen after seeing it prove nothing. Put that back, or let the paper "
                 "shadow decide.",
             )
-        return Look.model_validate(entry.facts)
+        return look
     return None
 
 
@@ -166,7 +191,7 @@ def open_holdouts(workspace: Workspace, entrants: Sequence[Entrant]) -> list[Loo
             notes = [
                 *look.notes,
                 *[f"{sharing} experiments were judged together, and share alpha."] * (sharing > 1),
-                *_losses(workspace, ledger, look, plan, entrants),
+                *_announce_who_loses_days(workspace, ledger, look, plan, entrants),
             ]
             looks[at] = look.model_copy(update={"level": look.level / sharing, "notes": notes})
             facts = look.model_dump(mode="json") | {"level": look.level / sharing, "notes": notes}
@@ -180,13 +205,15 @@ def plan_look(ledger: Ledger, calendar: Calendar, entrant: Entrant) -> Look | No
     """What opening the holdout for this experiment alone would test. Nothing is entered."""
     plan, holdout, finalist = entrant.plan, entrant.holdout, entrant.finalist
     experiment, spec = plan.experiment, plan.experiment.spec
-    spent = _spent_by(ledger, holdout, finalist)
+    spent = _entries_that_spent(ledger, holdout, finalist)
     seen_by = ", ".join(dict.fromkeys(entry.experiment_id for entry in spent))
     remembered = Window(date.min, max(experiment.champion.candidate.hindsight, finalist.hindsight))
     unseen = _longest_unseen(calendar, holdout, [*(entry.window for entry in spent), remembered])
     causes = [f"Results on its other days were shown by {seen_by}."] * bool(spent)
-    causes += ["A model may remember its other days."] * remembered.overlaps(holdout)
-    if len(unseen) < (needed := spec.gate.min_selection_days + spec.horizon):
+    causes += [
+        "Its other days fall before the language model's knowledge cut-off."
+    ] * remembered.overlaps(holdout)
+    if len(unseen) < (needed := _Needs(gate=spec.gate, horizon=spec.horizon).days):
         lack = (
             f"The holdout has {len(unseen)} unseen days and needs {needed}, so it was not opened."
         )
@@ -199,8 +226,9 @@ def plan_look(ledger: Ledger, calendar: Calendar, entrant: Entrant) -> Look | No
     if is_pooled and (blocker := "days were seen" if causes else _why_not_pooled(ledger, plan)):
         notes.append(f"The spec says `tuned: false`, but {blocker}. So one finalist is tested.")
         is_pooled = False
-    bars = [plan.design.bar, *(ledger.design_of(it).bar for it in _looks_at(ledger, window))]
-    level = min(bar["alpha"] for bar in bars) / max(bar["looks"] for bar in bars)
+    # No higher than any earlier look's, as this may be a copy of a finalist that just failed it.
+    earlier = [look.facts["level"] for look in _looks_at(ledger, window)]
+    level = min([spec.gate.alpha / spec.gate.looks, *earlier])
     if retried := _earlier_tests(ledger, plan, experiment.challengers if is_pooled else [finalist]):
         level /= 2 ** len(retried)
         notes.append(
@@ -209,10 +237,19 @@ def plan_look(ledger: Ledger, calendar: Calendar, entrant: Entrant) -> Look | No
         )
     family = _challengers_ever_tried(ledger, plan) if is_pooled else {}
     chosen = None if is_pooled else finalist.hash
-    return Look(window=window, level=level, finalist=chosen, family=family, notes=notes)
+    return Look(
+        window=window,
+        level=level,
+        finalist=chosen,
+        family=family,
+        notes=notes,
+        own_code=experiment.own_code,
+    )
 
 
-def _spent_by(ledger: Ledger, days: Window, finalist: Candidate | None = None) -> list[Entry]:
+def _entries_that_spent(
+    ledger: Ledger, days: Window, finalist: Candidate | None = None
+) -> list[LedgerEntry]:
     """The entries that showed results on these days. `looks` above 1 keeps them for new rounds."""
     shown = ledger.results_on(days)
     if _rounds_left(ledger, days) < 1:
@@ -220,26 +257,31 @@ def _spent_by(ledger: Ledger, days: Window, finalist: Candidate | None = None) -
     return [
         entry
         for entry in shown
-        if entry.action == "reveal" or (finalist and _shows(ledger, entry, finalist.hash))
+        if entry.action == "reveal" or (finalist and _look_showed(ledger, entry, finalist.hash))
     ]
 
 
 def _rounds_left(ledger: Ledger, days: Window, budget: int = 1) -> int:
-    """The first look sets the number of rounds. Experiments judged together are one round."""
-    looks = _looks_at(ledger, days)
-    budget = min((ledger.design_of(entry).bar["looks"] for entry in looks), default=budget)
-    return budget - len({entry.revision for entry in looks})
+    """The first opening sets the number of rounds. Experiments judged together are one round."""
+    if not (looks := _looks_at(ledger, days)):
+        return budget
+    # A pooled look shows every challenger, and a later round could enter a copy of the luckiest.
+    if any(look.facts["finalist"] is None for look in looks):
+        return 0
+    first = [look for look in looks if look.revision == looks[0].revision]
+    budget = min(ledger.design_of(look).bar["looks"] for look in first)
+    return budget - len({look.revision for look in looks})
 
 
-def _looks_at(ledger: Ledger, days: Window) -> list[Entry]:
+def _looks_at(ledger: Ledger, days: Window) -> list[LedgerEntry]:
     return [entry for entry in ledger.of("look") if entry.window.overlaps(days)]
 
 
-def _losses(
+def _announce_who_loses_days(
     workspace: Workspace, ledger: Ledger, look: Look, plan: Plan, entrants: Sequence[Entrant]
 ) -> list[str]:
     """Name the experiments that wait for the look's days and lose them, before it is entered."""
-    if _rounds_left(ledger, look.window, plan.experiment.spec.gate.looks) > 1:
+    if look.finalist and _rounds_left(ledger, look.window, plan.experiment.spec.gate.looks) > 1:
         return []
     judged = {each.plan.experiment.id for each in entrants}
     judged |= {entry.experiment_id for entry in _looks_at(ledger, look.window)}
@@ -258,12 +300,12 @@ def _losses(
     return [note]
 
 
-def _tested(ledger: Ledger, look: Entry, challenger: str) -> bool:
+def _tested(ledger: Ledger, look: LedgerEntry, challenger: str) -> bool:
     is_entered = challenger in ledger.design_of(look).challengers
     return is_entered and look.facts["finalist"] in (None, challenger)
 
 
-def _shows(ledger: Ledger, look: Entry, settings: str) -> bool:
+def _look_showed(ledger: Ledger, look: LedgerEntry, settings: str) -> bool:
     return settings == ledger.design_of(look).champion or _tested(ledger, look, settings)
 
 
@@ -278,7 +320,7 @@ def _earlier_tests(ledger: Ledger, plan: Plan, challengers: Sequence[Candidate])
 
 
 def _longest_unseen(calendar: Calendar, holdout: Window, seen: list[Window]) -> list[date]:
-    """A book needs days in a row."""
+    """The longest run of consecutive sessions of the holdout that are in none of `seen`."""
     sessions: list[date] = calendar.sessions(holdout).tolist()
     runs = groupby(sessions, lambda day: any(day in window for window in seen))
     return max((list(run) for is_seen, run in runs if not is_seen), key=len, default=[])

@@ -120,7 +120,7 @@ class Judgement(BaseModel, frozen=True):
     pair: PairStatistics
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class JudgeResult(RunResult):
     """A run on the holdout, with a verdict for each challenger.
 
@@ -140,10 +140,10 @@ class JudgeResult(RunResult):
         champion, *challengers = super().rows()
         figures = {row["candidate_id"]: row for row in challengers}
         names = ("candidate_id", "verdict", "p_value", "test", "reason")
-        return [champion | dict.fromkeys(names[1:])] + [
-            figures.get(verdict.candidate_id, dict.fromkeys(champion))
-            | {name: getattr(verdict, name) for name in names}
-            for verdict in self.verdicts
+        blank = dict.fromkeys([*self.scorecards[0].row(), "window", *names, *champion])
+        return [blank | champion] + [
+            blank | figures.get(it.candidate_id, {}) | {name: getattr(it, name) for name in names}
+            for it in self.verdicts
         ]
 
 
@@ -240,8 +240,10 @@ def _record_look(trained: TrainRun, look: Look, holdout: Evaluator) -> tuple[Run
 def judge_look(look: Look, train: Evaluator, holdout: Evaluator) -> Judgement:
     """The verdicts of a look that is in the ledger. This records nothing."""
     experiment, objective = train.experiment, train.experiment.objective
-    usual = {name: reward(train.champion) for name, reward in objective.deciding.items()}
-    bar = Bar(objective, experiment.spec.gate, usual)
+    champion_on_train = {
+        name: reward(train.champion) for name, reward in objective.deciding.items()
+    }
+    bar = Bar(objective, experiment.spec.gate, champion_on_train)
     periods = [holdout] if look.finalist else [train, holdout]
     test = _test(look, experiment, periods)
     verdicts = {

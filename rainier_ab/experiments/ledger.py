@@ -7,13 +7,12 @@ from datetime import date
 from functools import cached_property
 from typing import Any, Literal
 
-from rainier_ab.candidates.overrides import shared_settings
 from rainier_ab.digests import digest
 from rainier_ab.store.log import Log, Stamped
 from rainier_ab.store.tables import Store, Transaction
 from rainier_ab.window import Window
 
-# A `pin` fixes a default holdout, a `define` states a design, a `reveal` and a `look` show results
+# A `pin` fixes a holdout, a `define` states a design, a `reveal` and a `look` show results
 # on some days, and a `freeze` fixes a shadow's test.
 Action = Literal["pin", "define", "reveal", "look", "freeze"]
 
@@ -41,14 +40,9 @@ class Design:
             self.layer, self.champion, challengers, self.terms, self.bar, self.evaluations
         )
 
-    def shares_layer_with(self, other: "Design") -> bool:
-        """Whether the two may change some of the same settings."""
-        is_alike = self.candidate_type == other.candidate_type
-        return is_alike and bool(shared_settings(self.layer, other.layer))
-
 
 @dataclass(frozen=True)
-class Entry(Stamped):
+class LedgerEntry(Stamped):
     """One row of the ledger. `design` is a design's hash, and `detail` is JSON."""
 
     action: Action
@@ -69,7 +63,7 @@ class Entry(Stamped):
         return facts
 
 
-LEDGER = Log("ledger", Entry)
+LEDGER = Log("ledger", LedgerEntry)
 
 
 class Ledger:
@@ -80,11 +74,11 @@ class Ledger:
         self.definitions = {str(entry.design): entry for entry in self.of("define")}
         self._designs: dict[str | None, Design] = {}
 
-    def of(self, *actions: Action) -> list[Entry]:
+    def of(self, *actions: Action) -> list[LedgerEntry]:
         """The entries with any of these actions."""
         return [entry for entry in self.entries if entry.action in actions]
 
-    def design_of(self, entry: Entry) -> Design:
+    def design_of(self, entry: LedgerEntry) -> Design:
         """The design that an entry is about."""
         if entry.design not in self._designs:
             self._designs[entry.design] = Design(**self.definitions[str(entry.design)].facts)
@@ -96,7 +90,7 @@ class Ledger:
         settings = {each for design in designs for each in (design.champion, *design.challengers)}
         return len(settings) + sum(design.evaluations for design in designs)
 
-    def results_on(self, days: Window) -> list[Entry]:
+    def results_on(self, days: Window) -> list[LedgerEntry]:
         """The reveals and looks that showed any candidate's result on any of these days."""
         return [entry for entry in self.of("reveal", "look") if entry.window.overlaps(days)]
 
@@ -113,7 +107,7 @@ class Ledger:
         """State the design, unless it is known. From then on its settings count as trials."""
         if design.hash not in self.definitions:
             content = json.dumps({it.name: getattr(design, it.name) for it in fields(design)})
-            entry = Entry("define", experiment_id, design.hash, detail=content)
+            entry = LedgerEntry("define", experiment_id, design.hash, detail=content)
             LEDGER.append(transaction, [entry])
             self.definitions[design.hash] = entry
 
@@ -131,7 +125,7 @@ class Ledger:
         self.define(transaction, experiment_id, design)
         if action == "look" or not self.has_revealed(design, stage, window):
             days, detail = (window.first, window.last), json.dumps(facts or {}, sort_keys=True)
-            entry = Entry(action, experiment_id, design.hash, stage, *days, detail)
+            entry = LedgerEntry(action, experiment_id, design.hash, stage, *days, detail)
             LEDGER.append(transaction, [entry])
 
 
@@ -140,5 +134,5 @@ def pin_holdout(
 ) -> None:
     """Fix an experiment's holdout, so that it stays sealed however much data arrives."""
     days = holdout.first, holdout.last
-    entry = Entry("pin", experiment_id, None, "holdout", *days, json.dumps(facts))
+    entry = LedgerEntry("pin", experiment_id, None, "holdout", *days, json.dumps(facts))
     LEDGER.append(transaction, [entry])

@@ -7,13 +7,10 @@ from functools import cached_property
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.candidates.warm_up import first_working, last_working
-from rainier_ab.errors import (
-    MissingDataError,
-    SealedDaysError,
-)
+from rainier_ab.errors import MissingDataError, SealedDaysError
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.holdout import sealed_holdouts
-from rainier_ab.experiments.ledger import Design, Entry, Ledger, pin_holdout
+from rainier_ab.experiments.ledger import Design, Ledger, LedgerEntry, pin_holdout
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.market.history import Scope
@@ -61,7 +58,7 @@ class Plan:
         days = {"train": str(self.train.window), "embargo": self.train.embargo}
         return Design(
             candidate_type=champion.type.name,
-            layer=experiment.whole_layers,
+            layer=list(experiment.layer),
             champion=champion.hash,
             champion_settings=champion.stated,
             challengers={each.hash: each.stated for each in experiment.challengers},
@@ -108,6 +105,8 @@ def plan_experiment(
             f"train ({train}) reaches outside the data, which can be scored over {available}. "
             "Change the window, or ingest the missing days.",
         )
+    if pin and stated.train and plan.holdout:
+        _pin_stated(workspace, experiment.id, plan.holdout)
     return plan
 
 
@@ -212,6 +211,14 @@ def unsealed_window(
     return window, [note] if spent else []
 
 
+def _pin_stated(workspace: Workspace, experiment_id: str, holdout: Window) -> None:
+    """So that its days stay sealed through a typo in the spec, and under a new name."""
+    pinned = {it.experiment_id: it.window for it in Ledger(workspace.store).of("pin")}
+    if pinned.get(experiment_id) != holdout:
+        with workspace.store.transaction() as transaction:
+            pin_holdout(transaction, experiment_id, holdout, {})
+
+
 def _on_sessions(experiment: Experiment, calendar: Calendar, window: Window, name: str) -> Window:
     sessions = calendar.sessions(window)
     if not len(sessions):
@@ -226,7 +233,7 @@ def _default_windows(
     """A pinned holdout never moves. Train is placed anew for another champion, unless judged."""
     store, champion = workspace.store, experiment.champion.candidate
     ledger = Ledger(store)
-    pins = {entry.experiment_id: entry for entry in ledger.of("pin")}
+    pins = {entry.experiment_id: entry for entry in ledger.of("pin") if "train" in entry.facts}
     if pinned := pins.get(experiment.id):
         train, holdout = Window.parse(pinned.facts["train"]), pinned.window
         # A pin that names no champion is from a release that scored the warm-up.
@@ -279,7 +286,7 @@ def _too_little(experiment: Experiment, stored: int) -> str:
 
 
 def _judged_train(
-    ledger: Ledger, pins: Mapping[str, Entry], experiment: Experiment, holdout: Window
+    ledger: Ledger, pins: Mapping[str, LedgerEntry], experiment: Experiment, holdout: Window
 ) -> Window | None:
     """The default train of these candidates under another name, so that the look is the same."""
     for look in _looks_at(ledger, experiment):
@@ -288,7 +295,7 @@ def _judged_train(
     return None
 
 
-def _looks_at(ledger: Ledger, experiment: Experiment) -> list[Entry]:
+def _looks_at(ledger: Ledger, experiment: Experiment) -> list[LedgerEntry]:
     champion, hashes = experiment.champion.candidate.hash, {c.hash for c in experiment.challengers}
     return [
         look

@@ -190,6 +190,8 @@ def compare_rows(store: Store, row_ids: Sequence[str]) -> list[Row]:
 
 def import_rows(store: Store, path: Path) -> int:
     """Append the rows that are not there yet, and count them."""
+    if not path.is_file():
+        raise NotFoundError(f"{path}: there is no such file.")
     try:
         table = pq.ParquetFile(path).read()
     except pa.ArrowException:

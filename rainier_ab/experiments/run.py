@@ -12,17 +12,14 @@ import pandas as pd
 
 from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.digests import digest
-from rainier_ab.errors import (
-    RainierError,
-    SealedDaysError,
-)
+from rainier_ab.errors import RainierError, SealedDaysError
 from rainier_ab.experiments.bar import choose_finalist
 from rainier_ab.experiments.catalog import refuse_retired
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.holdout import Entrant, NoLook, look_taken, plan_look
 from rainier_ab.experiments.ledger import Ledger
-from rainier_ab.experiments.plan import CorpusLoader, Plan, plan_experiment
+from rainier_ab.experiments.plan import CorpusLoader, Plan, plan_experiment, scoreable_days
 from rainier_ab.experiments.registry import Row, append_rows, find_rows, score_rows
 from rainier_ab.experiments.run_card import (
     SCORING_VERSION,
@@ -67,7 +64,7 @@ class ScoredPeriod:
         return digest(plan.design.hash, conditions, keys, results)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class RunResult(Result):
     """The scorecards of one run, the champion's first. `n_trials` is of the whole workspace."""
 
@@ -79,10 +76,6 @@ class RunResult(Result):
     scorecards: list[Scorecard]
     warnings: list[str]
     benchmark: Benchmark | None
-
-    def __repr__(self) -> str:
-        warnings = (f"warning: {warning}" for warning in self.warnings)
-        return "\n".join([self.summary(), repr(self.to_frame().round(4)), *warnings])
 
     def summary(self) -> str:
         """Its heading."""
@@ -272,6 +265,9 @@ def _holdout_warnings(workspace: Workspace, trained: TrainRun) -> list[str]:
     look = plan_look(ledger, workspace.calendar, trained.entrant(plan.holdout))
     if isinstance(look, NoLook):
         return [look.reason]
+    if look.window.last > scoreable_days(workspace, plan.experiment.scope).last:
+        waits = f"Until {look.window} is over and judged, no shadow shows a result on those days."
+        return [*look.notes, waits]
     if look.finalist and trained.why_no_finalist:
         return [*look.notes, f"`judge` will refuse. {trained.why_no_finalist}"]
     return look.notes

@@ -1,9 +1,7 @@
 """What is needed to compute a run again: its run card, and the version of the scoring rules."""
 
-import ast
-import marshal
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
@@ -12,20 +10,15 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from rainier_ab.digests import digest, digest_bytes
+from rainier_ab.digests import digest
 from rainier_ab.documents import Document
-from rainier_ab.errors import (
-    NotFoundError,
-    StoreError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, StoreError, unknown
 from rainier_ab.experiments.champion import parse_champion
 from rainier_ab.experiments.experiment import Experiment, experiment_of_one, interpret
 from rainier_ab.experiments.plan import Period, Plan, place
 from rainier_ab.experiments.watches import find_watch
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.history import Scope
-from rainier_ab.scoring.rewards import source_of
 from rainier_ab.scoring.scorecard import Benchmark, Scorecard, Stage
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
@@ -45,35 +38,18 @@ SCORING_CHANGES = {
     ),
 }
 SCORING_VERSION = max(SCORING_CHANGES)
-_PACKAGE = Path(__file__).parents[1]
 CARD_VERSION = 1
 _LIBRARIES = ("rainier-ab", "numpy", "numba", "pandas", "pyarrow", "scipy", "exchange_calendars")
 
 
 def evaluator_sha(experiment: Experiment) -> str:
-    """Changes when the experiment's results can, on the same data and settings."""
-    rewards = experiment.objective.rewards.values()
-    functions = [part.function for reward in rewards for part in reward.parts]
-    return scoring_sha([*functions, experiment.champion.candidate.type.prepare])
-
-
-def scoring_sha(functions: Iterable[Callable[..., object]] = ()) -> str:
-    """Of the scoring version, and of the code of those `functions` that are the user's own."""
-    own = [each for each in functions if not Path(source_of(each)).is_relative_to(_PACKAGE)]
-    return digest(SCORING_VERSION, sorted(set(map(_code_sha, own))))
+    """A hash of the scoring version, and of the user's own code among its rewards and type."""
+    return digest(SCORING_VERSION, experiment.code_of(experiment.objective.rewards.values()))
 
 
 def changes_after(version: int) -> list[str]:
     """How today's scoring differs from that of `version`, a sentence for each rule."""
     return [rule for later, rules in SCORING_CHANGES.items() if later > version for rule in rules]
-
-
-def _code_sha(function: Callable[..., object]) -> str:
-    """Of its whole file, without comments and layout. A notebook's cell has no file."""
-    source = Path(source_of(function))
-    if source.is_file():
-        return digest(ast.unparse(ast.parse(source.read_bytes())))
-    return digest_bytes([marshal.dumps(getattr(function, "__code__", None))])
 
 
 class RunCard(BaseModel, frozen=True):

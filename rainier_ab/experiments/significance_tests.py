@@ -9,13 +9,10 @@ import numpy as np
 import scipy  # It loads `special` on first use, which a run on train never makes.
 
 from rainier_ab.arrays import Floats
-from rainier_ab.errors import (
-    MissingDataError,
-)
+from rainier_ab.errors import MissingDataError
 from rainier_ab.experiments.spec import Gate
 from rainier_ab.experiments.verdict import SEED, Edge, TestName
 from rainier_ab.scoring import significance
-from rainier_ab.scoring import significance as paired
 from rainier_ab.scoring.rewards import Measure, find_reward, rests_on_holds
 from rainier_ab.scoring.significance import PRIOR_DAYS, Pair, SignFlips, e_values, paired_t
 
@@ -25,7 +22,7 @@ FALLBACK_SIGMA = 0.005
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Significance:
     """What a test found. `d` is the challenger's daily lead over the champion."""
 
     test: TestName
@@ -83,7 +80,7 @@ def annual_interval(d: Floats, sessions_a_year: int) -> tuple[float, float, floa
 class Test(Protocol):
     """A test that a challenger beats the champion by more than luck explains."""
 
-    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+    def __call__(self, pairs: Sequence[Pair]) -> Significance:
         """Test the periods in `pairs`, oldest first."""
 
 
@@ -92,7 +89,7 @@ def differences(primary: Measure, gate: Gate, pairs: Sequence[Pair]) -> Floats:
     champion, challenger = map(
         np.concatenate, zip(*(it.daily(primary) for it in pairs), strict=True)
     )
-    d = paired.daily_difference(primary, champion, challenger)
+    d = significance.daily_difference(primary, champion, challenger)
     if gate.adjust_for_market:
         markets = [market for pair in pairs if (market := pair.market) is not None]
         if len(markets) < len(pairs):
@@ -100,9 +97,9 @@ def differences(primary: Measure, gate: Gate, pairs: Sequence[Pair]) -> Floats:
                 f"gate.adjust_for_market needs the prices of {pairs[0].champion.corpus.benchmark} "
                 "over the whole window. Ingest them."
             )
-        d = paired.net_of_market(d, np.concatenate(markets))
+        d = significance.net_of_market(d, np.concatenate(markets))
     if gate.stratify_by_regime:
-        d = paired.within_regimes(d, np.concatenate([pair.regimes for pair in pairs]))
+        d = significance.within_regimes(d, np.concatenate([pair.regimes for pair in pairs]))
     return d
 
 
@@ -115,12 +112,12 @@ class FinalistTest:
     level: float
     horizon: int
 
-    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+    def __call__(self, pairs: Sequence[Pair]) -> Significance:
         """A t-test of the last period, or a bootstrap if the reward has no daily series."""
         d = differences(self.primary, self.gate, pairs[-1:])
         if self.primary.daily:
-            return Evidence("paired_t", paired_t(d), self.level, d, self._critical_value)
-        return Evidence(
+            return Significance("paired_t", paired_t(d), self.level, d, self._critical_value)
+        return Significance(
             "bootstrap", self._bootstrap(pairs[-1]), self.level, d, self._critical_value
         )
 
@@ -147,12 +144,14 @@ class PooledTest:
         self._flips = SignFlips(np.array([d for d in family if d.any()] or family[:1]), SEED)
         self._critical_value = self._flips.critical_value(level)
 
-    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+    def __call__(self, pairs: Sequence[Pair]) -> Significance:
         """Test all the periods end to end, against the luckiest of the family."""
         d = differences(self._primary, self._gate, pairs)
         alone = paired_t(differences(self._primary, self._gate, pairs[-1:]))
         p_value = self._flips.p_value(d)
-        return Evidence("sign_flip", p_value, self._level, d, lambda _: self._critical_value, alone)
+        return Significance(
+            "sign_flip", p_value, self._level, d, lambda _: self._critical_value, alone
+        )
 
 
 @dataclass(frozen=True)
@@ -169,21 +168,21 @@ class AnytimeTest:
     def frozen_on(cls, train: Pair, primary: str, challengers: int, alpha: float) -> "AnytimeTest":
         """The test of one among so many `challengers`, with its scale taken from train."""
         champion, challenger = train.daily(reward := find_reward(primary))
-        sigma = float(paired.daily_difference(reward, champion, challenger).std(ddof=1))
-        scale = paired.volatility_scale(champion, challenger)
+        sigma = float(significance.daily_difference(reward, champion, challenger).std(ddof=1))
+        scale = significance.volatility_scale(champion, challenger)
         return cls(primary, sigma or FALLBACK_SIGMA, scale, challengers, alpha)
 
-    def __call__(self, pairs: Sequence[Pair]) -> Evidence:
+    def __call__(self, pairs: Sequence[Pair]) -> Significance:
         """Test the shadow, which is the last period, for a lead and for harm."""
         reward = find_reward(self.primary)
-        d = paired.daily_difference(reward, *pairs[-1].daily(reward), self.scale)
+        d = significance.daily_difference(reward, *pairs[-1].daily(reward), self.scale)
         ahead, behind = (np.append(1.0, e_values(signed, self.sigma)) for signed in (d, -d))
         # A test that has fired stays fired, unless the opposite one fires later.
         last_ahead, last_behind = (
             np.flatnonzero(values >= self.threshold).max(initial=0) for values in (ahead, behind)
         )
         peak = float(ahead[last_behind:].max())
-        return Evidence(
+        return Significance(
             "anytime",
             min(1.0, self.challengers / peak),
             self.alpha,
@@ -194,7 +193,7 @@ class AnytimeTest:
         )
 
     def after_restarts(self, count: int) -> "AnytimeTest":
-        """With its level halved for each restart, so that all add at most `alpha`."""
+        """With its level halved for each restart. All restarts add at most another `alpha`."""
         return replace(self, alpha=self.alpha / 2**count)
 
     @property

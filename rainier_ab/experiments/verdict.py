@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 SEED = 0
-Decision = Literal["promote", "reject", "inconclusive"]
+VerdictKind = Literal["promote", "reject", "inconclusive"]
 Cause = Literal[
     "passed",
     "failed",  # It is behind the champion, or breaches a guardrail.
@@ -51,7 +51,7 @@ class Verdict:
     """Whether a challenger should replace the champion, with the figures behind that."""
 
     candidate_id: str
-    verdict: Decision
+    verdict: VerdictKind
     reason: str
     p_value: float | None = None
     level: float | None = None

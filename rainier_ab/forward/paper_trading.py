@@ -41,7 +41,7 @@ MAX_COST_BPS = 1_000
 
 
 @dataclass(frozen=True)
-class Trading:
+class PaperUpdate:
     """The paper accounts on today's data, and what that changes in the logs."""
 
     accounts: list[PaperAccount] = field(default_factory=list)
@@ -101,7 +101,7 @@ def catch_up(workspace: Workspace) -> None:
         trade_paper(workspace)
 
 
-def simulate_accounts(workspace: Workspace, only_recorded: bool = False) -> Trading:
+def simulate_accounts(workspace: Workspace, only_recorded: bool = False) -> PaperUpdate:
     """Run the accounts up to the last stored close, under their guardrails. No order is recorded.
 
     With `only_recorded` each stops at its last recorded day, so nothing is written at all.
@@ -109,7 +109,7 @@ def simulate_accounts(workspace: Workspace, only_recorded: bool = False) -> Trad
     store = workspace.store
     everyone = ever_on_paper(store)
     if not (papers := [paper for paper in everyone if not paper.is_stopped]):
-        return Trading()
+        return PaperUpdate()
     scope = Rules().scope([version.strategy for paper in papers for version in paper.versions])
     wanted = {name for paper in papers for it in paper.decisions.values() for name in it.symbols}
     scope = replace(scope, symbols=scope.symbols | wanted)
@@ -131,7 +131,7 @@ def simulate_accounts(workspace: Workspace, only_recorded: bool = False) -> Trad
         accounts.append(PaperAccount(paper, strategy, halts))
     due = enforce_guardrails(accounts, [paper for paper in everyone if paper.is_stopped], in_doubt)
     tripped = [halt for halt in due if halt not in in_doubt]
-    return Trading(accounts, redone, tripped, [halt for halt in in_doubt if halt not in due])
+    return PaperUpdate(accounts, redone, tripped, [halt for halt in in_doubt if halt not in due])
 
 
 def require_runnable(workspace: Workspace, file: StrategyFile, cost_bps: float) -> date:

@@ -14,7 +14,7 @@ from rainier_ab.digests import digest
 from rainier_ab.experiments.bar import Bar
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.experiment import Experiment
-from rainier_ab.experiments.ledger import LEDGER, Entry, Ledger
+from rainier_ab.experiments.ledger import LEDGER, Ledger, LedgerEntry
 from rainier_ab.experiments.plan import Period, Plan, scoreable_days
 from rainier_ab.experiments.registry import verdict_rows
 from rainier_ab.experiments.run import RunResult, ScoredPeriod, record
@@ -300,7 +300,9 @@ def start_shadow(workspace: Workspace, plan: Plan) -> dict[str, AnytimeTest]:
             # Another process may have frozen some meanwhile.
             if tests := {key: test for key, test in tests.items() if key not in frozen}:
                 detail = json.dumps({key: asdict(test) for key, test in tests.items()})
-                entry = Entry("freeze", experiment.id, plan.design.hash, "shadow", detail=detail)
+                entry = LedgerEntry(
+                    "freeze", experiment.id, plan.design.hash, "shadow", detail=detail
+                )
                 LEDGER.append(transaction, [entry])
         frozen |= tests
     return {name: frozen[key] for name, key in keys.items()}
@@ -358,13 +360,10 @@ def _frozen(ledger: Ledger) -> dict[str, AnytimeTest]:
 
 
 def _family_size(ledger: Ledger, plan: Plan) -> int:
-    """Every challenger that has been shadowed against this champion on this layer."""
-    ours = plan.design
-    designs = [ours, *(ledger.design_of(entry) for entry in ledger.of("freeze"))]
-    alike = [
-        each for each in designs if each.champion == ours.champion and ours.shares_layer_with(each)
-    ]
-    return len({challenger for design in alike for challenger in design.challengers})
+    """How many challengers have been shadowed against this champion, in any experiment."""
+    designs = [plan.design, *map(ledger.design_of, ledger.of("freeze"))]
+    rivals = (each.challengers for each in designs if each.champion == plan.design.champion)
+    return len(set[str]().union(*rivals))
 
 
 def _measure(

@@ -166,11 +166,6 @@ class CallLog:
                 self.answers.setdefault(call.prompt_hash, call)
 
 
-def read_calls(store: Store) -> list[Call]:
-    """Every stored call, oldest first."""
-    return CALLS.read(store)
-
-
 class ModelSummary(TypedDict):
     """One row of `show models`. Tokens, seconds and cost are of the calls that were answered."""
 

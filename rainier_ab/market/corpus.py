@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 
 from rainier_ab.arrays import Dates, Flags, Floats, Ints
 from rainier_ab.digests import digest, digest_bytes
-from rainier_ab.errors import (
-    InvalidOptionError,
-)
+from rainier_ab.errors import InvalidOptionError
 from rainier_ab.market.actions import CorporateAction, Rebasing, apply_actions
 from rainier_ab.market.bars import (
     PAYOUT,

@@ -10,10 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Dates, Flags, Floats, Ints, offsets, ranges
-from rainier_ab.errors import (
-    NotFoundError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, unknown
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import codes, dates, equals, instants, is_last_of_run
 from rainier_ab.market.tables import BACKFILLS, FLOW, SOURCES, Backfill

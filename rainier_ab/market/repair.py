@@ -15,9 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.errors import (
-    StoreError,
-)
+from rainier_ab.errors import StoreError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import matches, positions, row_keys
 from rainier_ab.market.intake import INBOX

@@ -16,11 +16,13 @@ from rainier_ab.report.plots import BENCHMARK, CHALLENGER, CHAMPION, label, styl
 from rainier_ab.search.research import log
 from rainier_ab.search.research.archive import Archive, read_archive
 from rainier_ab.search.research.log import PostMortem, Step, read_records
+from rainier_ab.services.requests import service
 from rainier_ab.workspace import Workspace
 
 MOST_ROWS, MOST_IN_TREE = 100, 150
 
 
+@service
 def write_research_report(workspace: Workspace, run_id: str) -> Path:
     """Write reports/research-RUN.html from the store, scoring nothing, and give its path."""
     store = workspace.store

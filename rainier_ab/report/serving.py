@@ -7,10 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Lock, Thread
 
-from rainier_ab.errors import (
-    NotFoundError,
-    RainierError,
-)
+from rainier_ab.errors import NotFoundError, RainierError
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.workspace import open_workspace
 

@@ -55,7 +55,7 @@ class Reward:
             return float(value) if value is not None and math.isfinite(value) else None
         except Exception as error:
             raise PluginError(
-                f"reward {self.name!r} in {source_of(self.function)} failed: {error!r}. It must "
+                f"reward {self.name!r} in {_source_of(self.function)} failed: {error!r}. It must "
                 "return a number, or None where it is undefined (a regime may have no days)."
             ) from error
 
@@ -171,7 +171,7 @@ def find_reward(name: str, supplied: Collection[InputType] = get_args(InputType)
     return Ratio(rewards[0], rewards[1]) if len(rewards) == 2 else rewards[0]
 
 
-def source_of(function: Callable[..., object]) -> str:
+def _source_of(function: Callable[..., object]) -> str:
     """The file that defines a function, or else its description."""
     code = getattr(function, "__code__", None)
     return code.co_filename if code else repr(function)

@@ -8,9 +8,7 @@ import numpy as np
 import scipy  # It loads `special` on first use, which a run on train never makes.
 
 from rainier_ab.arrays import Floats, Ints
-from rainier_ab.errors import (
-    PluginError,
-)
+from rainier_ab.errors import PluginError
 from rainier_ab.scoring.outcomes import NEGLIGIBLE, Equity, Outcomes, benchmark_equity
 from rainier_ab.scoring.rewards import Measure, Reward, advantage, rests_on_holds
 

@@ -134,7 +134,7 @@ class SoloExperiment:
         corpus = _load(workspace, champion, loaded, scope, card.data_revision)
         period = Period(card.stage, Window.parse(card.window))
         evaluator = _evaluator(workspace, champion, period, card.spec["cost_bps"], corpus)
-        return cls(evaluator.shown_before(card), [])
+        return cls(evaluator.already_in_ledger(card), [])
 
     @property
     def name(self) -> str:

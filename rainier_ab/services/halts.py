@@ -1,7 +1,7 @@
 """Halting the orders of rule strategies, and lifting halts. None of this loads the engine."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import pyarrow as pa
@@ -16,44 +16,43 @@ _COLUMNS = ("reach", "target", "author", "day", "reason", "limit", "is_shadow")
 
 
 @dataclass(frozen=True)
-class Halted(Result):
+class Halted(Halt, Result):
     """A new halt, and those that were already in force on the same target."""
 
-    halt: Halt
-    earlier: list[Halt]
+    earlier: list[Halt] = field(default_factory=list)
 
     def summary(self) -> str:
         """What the halt stops, and what it does not."""
-        new = self.halt
-        since = "" if new.day == date.min else f" from the close of {new.day}"
+        since = "" if self.day == date.min else f" from the close of {self.day}"
         lines = [
-            f"Halted {new.target or 'everything'}{since}. Stops and targets already set still hold."
+            f"Halted {self.target or 'everything'}{since}. "
+            "Stops and targets already set still hold."
         ]
-        if new.reach != "strategy" or new.is_shadow:
+        if self.reach != "strategy" or self.is_shadow:
             lines.append("A rule strategy's shadow that it covers can no longer give a verdict.")
         return "\n".join([*lines, *(f"Halted already: {it}" for it in self.earlier)])
 
     def rows(self) -> pa.Table:
         """One row, for the new halt."""
-        return _table([self.halt])
+        return _table([self])
 
 
-@dataclass(frozen=True)
-class Resumed(Result):
-    """The halts that were lifted, and those that are still in force."""
+class Resumed(Result, list[Halt]):
+    """A list of the halts that were lifted. `remaining` has those still in force."""
 
-    lifted: list[Halt]
-    remaining: list[Halt]
+    def __init__(self, lifted: Iterable[Halt], remaining: list[Halt]) -> None:
+        super().__init__(lifted)
+        self.remaining = remaining
 
     def summary(self) -> str:
         """What was lifted, and what is still halted."""
-        lifted = [f"Lifted the halt of {it}" for it in self.lifted]
+        lifted = [f"Lifted the halt of {it}" for it in self]
         remaining = [f"Still halted: {it}" for it in self.remaining]
         return "\n".join([*lifted, "Entries may be signalled again at the next close.", *remaining])
 
     def rows(self) -> pa.Table:
         """One row for each halt that was lifted."""
-        return _table(self.lifted)
+        return _table(self)
 
 
 @service
@@ -67,7 +66,7 @@ def halt(
     """
     new = halting.halt(workspace, strategy, symbol, reason)
     alike = [it for it in halting.halts_in_force(workspace) if same_target(new, it)]
-    return Halted(new, alike[:-1])
+    return Halted(**vars(new), earlier=alike[:-1])
 
 
 @service
@@ -86,4 +85,5 @@ def halts(workspace: Workspace) -> Rows:
 
 
 def _table(listed: Iterable[Halt]) -> pa.Table:
-    return pa.Table.from_pylist([{name: getattr(it, name) for name in _COLUMNS} for it in listed])
+    halts = list(listed)
+    return pa.table({name: [getattr(it, name) for it in halts] for name in _COLUMNS})

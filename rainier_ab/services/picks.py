@@ -8,9 +8,7 @@ from typing import Any
 from rainier_ab.candidates.lookahead import find_lookahead
 from rainier_ab.candidates.overrides import flatten
 from rainier_ab.candidates.protocol import CHAMPION_ID, Candidate
-from rainier_ab.errors import (
-    InvalidOptionError,
-)
+from rainier_ab.errors import InvalidOptionError
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.champion import DEFAULT_CHAMPION, load_champion
 from rainier_ab.experiments.plan import default_days, plan_experiment, scoreable_days

@@ -9,9 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from rainier_ab.candidates.overrides import flatten
-from rainier_ab.errors import (
-    NotFoundError,
-)
+from rainier_ab.errors import NotFoundError
 from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.judge import Judgement, holdout_evaluator, judge_look
 from rainier_ab.experiments.plan import Period
@@ -146,18 +144,18 @@ def _recompute(workspace: Workspace, card: RunCard) -> tuple[Sequence[Scorecard]
     if card.stage == "holdout":
         look = Judgement.model_validate(card.judgement).look
         train = Evaluator.open(workspace, plan, plan.train, revision)
-        train.shown_before(read_card(workspace, (card.judgement or {})["train_run"]))
+        train.already_in_ledger(read_card(workspace, (card.judgement or {})["train_run"]))
         holdout = holdout_evaluator(train, look.window)
         return holdout.score(look.tested(plan.experiment)), judge_look(look, train, holdout)
     by_id = {each.id: each for each in plan.experiment.challengers}
     challengers = [by_id[each.candidate_id] for each in card.scorecards[1:]]
     if card.stage == "train":
         period = Period("train", window, card.embargo)
-        evaluator = Evaluator.open(workspace, plan, period, revision).shown_before(card)
+        evaluator = Evaluator.open(workspace, plan, period, revision).already_in_ledger(card)
         return evaluator.score(challengers), {}
     paper = ShadowEvaluator(
         workspace, plan, ShadowGroup(window, challengers), revision
-    ).shown_before(card)
+    ).already_in_ledger(card)
     return paper.score(challengers), {"verdicts": shadow_verdicts(workspace, plan, paper)}
 
 

@@ -175,7 +175,7 @@ def _retired(workspace: Workspace, experiment_id: str) -> ReportData:
 def _opened(workspace: Workspace, plan: Plan, card: RunCard) -> RecordedRun:
     """Its Sharpe ratios are deflated by all of today's trials, and not only those before it."""
     period = Period(card.stage, Window.parse(card.window), card.embargo)
-    evaluator = Evaluator.open(workspace, plan, period, card.data_revision).shown_before(card)
+    evaluator = Evaluator.open(workspace, plan, period, card.data_revision).already_in_ledger(card)
     n_trials, by_luck = best_sharpe_by_luck(workspace, plan.experiment, card.scorecards)
     today = {"scorecards": deflate(card.scorecards, by_luck), "n_trials": n_trials}
     return RecordedRun(card.model_copy(update=today), evaluator)

@@ -1,9 +1,10 @@
 """A service's signature is its request. `@service` checks each call against it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from functools import cache, wraps
+from inspect import Parameter
 from types import SimpleNamespace, UnionType
 from typing import (
     TYPE_CHECKING,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Day = date | str  # A date, a datetime, a pandas Timestamp, or text such as "2026-03-31".
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 Request = ParamSpec("Request")
 Answer = TypeVar("Answer")
 
@@ -33,32 +35,25 @@ Answer = TypeVar("Answer")
 def service(function: Callable[Request, Answer]) -> Callable[Request, Answer]:
     """Make an unknown, missing or ill-typed argument of `function` an `InvalidOptionError`."""
     signature = inspect.signature(function)
-    named = {
-        name
-        for name, each in signature.parameters.items()
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-    }
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    kinds = {name: each.kind for name, each in signature.parameters.items()}
+    named = {name for name, kind in kinds.items() if kind not in _VARIADIC}
     # The result's type is left out, since its module may be slow to import.
-    stated = SimpleNamespace(__annotations__={it: function.__annotations__[it] for it in named})
+    stated = SimpleNamespace(__annotations__={it: function.__annotations__[it] for it in kinds})
     hints = cache(lambda: get_type_hints(stated, inspect.unwrap(function).__globals__, None, True))
 
     @wraps(function)
     def checked(*args: Request.args, **options: Request.kwargs) -> Answer:
-        if not takes_any and (strange := sorted(options.keys() - named)):
-            raise InvalidOptionError(unknown("option", strange[0], named))
+        if Parameter.VAR_KEYWORD not in kinds.values() and (strange := options.keys() - named):
+            raise InvalidOptionError(unknown("option", min(strange), named))
         try:
             request = signature.bind(*args, **options)
         except TypeError as error:
-            order = ", ".join(signature.parameters)
-            raise InvalidOptionError(f"{error}. The arguments are: {order}.") from None
-        for name in named & request.arguments.keys():
-            try:
-                request.arguments[name] = _as_type(request.arguments[name], hints()[name])
-            except ValidationError as error:
-                raise InvalidOptionError(
-                    f"{name} is {request.arguments[name]!r:.60}. {error.errors()[0]['msg']}."
-                ) from None
+            raise InvalidOptionError(f"{error}. The arguments are: {', '.join(kinds)}.") from None
+        for name, given in request.arguments.items():
+            if name in named:
+                request.arguments[name] = _checked(name, given, hints()[name])
+            elif kinds[name] is Parameter.VAR_POSITIONAL:
+                request.arguments[name] = [_checked(name, it, hints()[name]) for it in given]
         return function(*request.args, **request.kwargs)
 
     return checked
@@ -92,11 +87,16 @@ def optional_day(day: Day | None) -> date | None:
     return None if day is None else as_day(day)
 
 
-def _as_type(value: object, hint: Any) -> object:
+def _checked(name: str, value: object, hint: Any) -> object:
     choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     classes = [it for it in choices if isinstance(it, type) and it is not Any]
     # An adapter is slow to build, and most values are already what they should be.
     if hint is Any or isinstance(value, tuple(classes)):
         return value
+    if get_origin(hint) is Sequence and isinstance(value, Iterable) and not isinstance(value, str):
+        value = list(value)  # Such as a set, an array or a glob.
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-    return TypeAdapter(tuple[hint], config=config).validate_python((value,))[0]
+    try:
+        return TypeAdapter(tuple[hint], config=config).validate_python((value,))[0]
+    except ValidationError as error:
+        raise InvalidOptionError(f"{name} is {value!r:.60}. {error.errors()[0]['msg']}.") from None

@@ -127,13 +127,11 @@ def post_mortem(
 
 def _with_options(plan: ResearchPlan, options: dict[str, Any]) -> ResearchPlan:
     for name in sorted(options.keys() - vars(plan).keys()):
-        raise InvalidOptionError(
-            f"run_research: {unknown('option', name, [*vars(plan), 'report'])}"
-        )
+        raise InvalidOptionError(unknown("option", name, [*vars(plan), "report"]))
     if "first" in options:
         options = options | {"first": optional_day(options["first"])}
     try:
-        return TypeAdapter(ResearchPlan).validate_python(vars(plan) | options) if options else plan
+        return TypeAdapter(ResearchPlan).validate_python(vars(plan) | options)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InvalidOptionError(

@@ -11,11 +11,7 @@ from rainier_ab.candidates.overrides import flatten
 from rainier_ab.candidates.rules.halts import HALTS
 from rainier_ab.candidates.skill.decisions import THESES
 from rainier_ab.daily.outcome_table import RETURN_COLUMNS, current_outcomes
-from rainier_ab.errors import (
-    InvalidOptionError,
-    NotFoundError,
-    unknown,
-)
+from rainier_ab.errors import InvalidOptionError, NotFoundError, unknown
 from rainier_ab.experiments.catalog import readable_specs, spec_paths
 from rainier_ab.experiments.champion import champion_names, load_champion
 from rainier_ab.experiments.ledger import LEDGER

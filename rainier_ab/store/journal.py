@@ -10,9 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from threading import get_ident
 
-from rainier_ab.errors import (
-    StoreError,
-)
+from rainier_ab.errors import StoreError
 
 
 def write_atomically(path: Path, content: bytes) -> None:

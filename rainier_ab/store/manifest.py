@@ -8,10 +8,7 @@ from zlib import crc32
 
 from pydantic import BaseModel
 
-from rainier_ab.errors import (
-    RainierError,
-    StoreError,
-)
+from rainier_ab.errors import RainierError, StoreError
 from rainier_ab.store.journal import staged_path
 
 FORMAT_VERSION = 2

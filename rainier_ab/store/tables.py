@@ -16,9 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import BaseFileLock, FileLock, Timeout
 
-from rainier_ab.errors import (
-    StoreError,
-)
+from rainier_ab.errors import StoreError
 from rainier_ab.store.journal import Journal
 from rainier_ab.store.manifest import Manifest, Part, read_manifest
 from rainier_ab.window import Window

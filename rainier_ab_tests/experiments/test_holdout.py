@@ -8,6 +8,7 @@ from rainier_ab.experiments.evaluator import Evaluator
 from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.plan import Period, plan_experiment
+from rainier_ab.scoring import rewards
 from rainier_ab_tests.experiments.markets import WINDOW
 from rainier_ab_tests.support import copy_workspace, write_spec
 
@@ -75,7 +76,7 @@ def test_a_joint_opening_is_one_of_the_looks_set_in_advance(planted):
         .level
         for size in (3, 4)
     ]
-    assert later == [0.025, None]
+    assert later == [0.0125, None]
 
 
 def test_untuned_experiments_judged_together_are_both_pooled(planted):
@@ -128,8 +129,62 @@ def test_the_evaluator_enters_results_and_not_picks_and_opens_no_holdout(planted
     plan = plan_experiment(planted, load_experiment(planted, spec(planted)))
     train, challenger = Evaluator.open(planted, plan, plan.train), plan.experiment.challengers[0]
     train.picks(challenger, train.span)
-    assert not Ledger(planted.store).entries
+    assert not Ledger(planted.store).of("reveal")
     train.outcomes(challenger)
     assert [entry.window for entry in Ledger(planted.store).of("reveal")] == [plan.train.window]
     with pytest.raises(ab.SealedDaysError):
         Evaluator.open(planted, plan, Period("holdout", plan.holdout)).outcomes(challenger)
+
+
+def test_a_pooled_look_leaves_no_round_in_which_to_enter_its_luckiest(planted):
+    ab.judge(planted, spec(planted, tuned=False, gate={"looks": 2}))
+    assert causes(ab.judge(planted, spec(planted, "swings", **SWINGS))) == {"no_holdout"}
+
+
+def test_the_first_look_sets_the_rounds(planted):
+    sizes = {"layer": "basket", "challengers": None}
+    levels = [
+        ab.judge(
+            planted,
+            spec(planted, f"n{n}", grid={"basket_size": [n]}, gate={"looks": stated}, **sizes),
+        )
+        .verdicts[0]
+        .level
+        for n, stated in [(2, 3), (3, 1), (4, 1), (6, 9)]
+    ]
+    assert levels == [0.05 / 3] * 3 + [None]
+
+
+def test_a_reward_cannot_be_rewritten_after_the_look(planted, monkeypatch):
+    monkeypatch.setattr(rewards, "_REGISTERED", dict(rewards._registry()))
+
+    def run_cell(name, sign):
+        cell = f"ab.register('mine', 'equity')(lambda equity: {sign}equity.returns.mean())"
+        exec(compile(cell, name, "exec"), {"ab": ab, "__name__": "notebook"})
+
+    run_cell("<cell 1>", "-")
+    first = ab.judge(planted, spec(planted, primary="mine"))
+    run_cell("<cell 2>", "-")
+    assert ab.judge(planted, "trial").verdicts == first.verdicts
+    run_cell("<cell 3>", "+")
+    with pytest.raises(ab.RefusedError):
+        ab.judge(planted, "trial")
+
+
+@pytest.mark.parametrize(
+    "mistake", [("draft", "drft"), ("holdout:", "holdot:"), ("layer:", "[layer:")]
+)
+def test_neither_a_new_name_nor_a_typo_breaks_a_seal(planted, mistake):
+    ab.run(planted, spec(planted, "first"))
+    (planted.experiments / "first.yaml").unlink()
+    ab.run(planted, spec(planted, "second"))
+    path = planted.experiments / "second.yaml"
+    path.write_text(path.read_text().replace(*mistake))
+    assert sealed(planted) == {"second": WINDOW["holdout"]}
+
+
+@pytest.mark.parametrize(("last", "is_sealed"), [("2025-11-03", True), ("2025-10-31", False)])
+def test_days_are_sealed_only_if_they_are_enough_to_be_judged(planted, last, is_sealed):
+    ab.run(planted, spec(planted, window=WINDOW | {"holdout": f"2025-09-02..{last}"}))  # 45 or 44.
+    assert bool(sealed(planted)) == is_sealed
+    assert (causes(ab.judge(planted, "trial")) != {"no_holdout"}) == is_sealed

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from rainier_ab.errors import InvalidOptionError
 from rainier_ab.llm import gateway as gateway_module
 from rainier_ab.llm.budget import BudgetSpentError, describe_estimate
-from rainier_ab.llm.call_log import CALLS, REJECTIONS, CallLog, read_calls, summarize_models
+from rainier_ab.llm.call_log import CALLS, REJECTIONS, CallLog, summarize_models
 from rainier_ab.llm.gateway import Gateway, ModelUnavailableError
 from rainier_ab.llm.questions import Fault, Question, Request
 from rainier_ab.llm.settings import Limits, Model, choose_model
@@ -54,7 +54,7 @@ def test_a_call_is_stored_and_its_replay_is_free_and_identical(store):
         first = gateway(store).ask(asked)
         assert gateway(store, budget_usd=0).ask(asked) == first
         (request,) = server.requests
-    (call,) = read_calls(store)
+    (call,) = CALLS.read(store)
     assert first.output == Sum(total=4)
     assert (call.input_tokens, call.output_tokens, call.model) == (1000, 100, "stand-in")
     assert call.cost_usd == pytest.approx(0.003 + 0.0015)
@@ -180,7 +180,7 @@ def test_a_failing_server_stops_the_run_and_a_rerun_resumes(store, fault, tries,
             ask_many(gateway(store, retries=1, timeout_seconds=patience), server.model(), 3)
         server.script = in_turn(GOOD)
         assert all(each.output for each in ask_many(gateway(store), server.model(), 3))
-    assert [call.answer is None for call in read_calls(store)] == [0, 0, *[1] * tries, 0]
+    assert [call.answer is None for call in CALLS.read(store)] == [0, 0, *[1] * tries, 0]
 
 
 def test_a_server_that_is_not_running_is_named(store):
@@ -194,7 +194,7 @@ def test_a_spent_budget_stops_the_run_and_nothing_is_paid_for_twice(store):
     with StandIn(in_turn(GOOD)) as server:
         with pytest.raises(BudgetSpentError, match=r"\$0.0400 of \$0.055"):
             ask_many(gateway(store, budget_usd=0.055), server.model(**PRICED), 10)
-        assert len(read_calls(store)) == len(server.requests) == 4
+        assert len(CALLS.read(store)) == len(server.requests) == 4
         ask_many(gateway(store), server.model(**PRICED), 10)
     assert len({each.prompt for each in server.requests}) == len(server.requests) == 10
 
@@ -212,7 +212,7 @@ def test_the_daily_budget_holds_across_runs_and_half_is_kept_for_the_shadow(stor
         with pytest.raises(BudgetSpentError, match="needs a price"):
             ask_many(gateway(store, daily_budget_usd=9), server.model(), 10)
     assert len(server.requests) == 4 + 6
-    assert [call.for_shadow for call in read_calls(store)] == [False] * 4 + [True] * 6
+    assert [call.for_shadow for call in CALLS.read(store)] == [False] * 4 + [True] * 6
 
 
 def test_a_run_with_a_larger_budget_leaves_the_shadow_its_half(store):
@@ -258,7 +258,7 @@ def test_an_unknown_price_is_not_zero_and_is_bounded_in_tokens(store):
             ask_many(gateway(store, unpriced_tokens=3000, concurrency=1), server.model(), 10)
         assert "cost: unknown" in describe_estimate([Request(question(server.model()))], Limits())
         priced = [Request(question(server.model(**PRICED), str(n % 5))) for n in range(9)]
-    assert [call.cost_usd for call in read_calls(store)] == [None] * 3
+    assert [call.cost_usd for call in CALLS.read(store)] == [None] * 3
     assert "About 5 model calls" in describe_estimate(priced, Limits())
     assert "cost: $0.10" in describe_estimate(priced, Limits())
 
@@ -286,7 +286,7 @@ def test_it_works_inside_a_running_event_loop(store):
         thread = threading.Thread(target=asyncio.run, args=(notebook_cell(),))
         thread.start()
         thread.join()
-    assert len(read_calls(store)) == 1
+    assert len(CALLS.read(store)) == 1
 
 
 def test_a_server_without_schemas_gets_the_schema_in_words(store):

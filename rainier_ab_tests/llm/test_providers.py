@@ -6,7 +6,7 @@ import pytest
 
 from rainier_ab.errors import RainierError
 from rainier_ab.llm import providers
-from rainier_ab.llm.call_log import REJECTIONS, read_calls, summarize_models
+from rainier_ab.llm.call_log import CALLS, REJECTIONS, summarize_models
 from rainier_ab.llm.gateway import ModelUnavailableError
 from rainier_ab.llm.settings import Model
 from rainier_ab.store.tables import Store
@@ -48,9 +48,9 @@ def test_a_key_is_needed_sent_and_never_kept(store, server, monkeypatch, name):
         ask(store, name)
     assert ask(store, name).output == Sum(total=4)
     assert len(server.requests) == 5
-    assert [call.cost_usd == 0 for call in read_calls(store)] == [1, 1, 1, 0, 0]
+    assert [call.cost_usd == 0 for call in CALLS.read(store)] == [1, 1, 1, 0, 0]
     assert KEY in str(server.requests[-1].headers)
-    assert KEY not in str(read_calls(store)) + str(store.read(REJECTIONS).to_pylist())
+    assert KEY not in str(CALLS.read(store)) + str(store.read(REJECTIONS).to_pylist())
     monkeypatch.delenv(KEYS[name])
     with pytest.raises(RainierError, match=KEYS[name]):
         ask(store, name, prompt="3 + 3?")
@@ -101,7 +101,7 @@ def test_an_empty_reply_is_tried_again_and_is_no_answer(store, server, name, emp
     server.script = lambda asked: Raw(200, wrap(asked, GOOD) | replies(asked))
     answer = ask(store, name)
     assert (answer.output, answer.rejections) == (Sum(total=4), ())
-    assert read_calls(store)[0].budgeted_usd > 0
+    assert CALLS.read(store)[0].budgeted_usd > 0
 
 
 def test_a_temperature_is_sent_or_else_the_user_is_told(store, server, capsys):
@@ -146,7 +146,7 @@ def test_a_server_may_leave_out_all_but_the_words(store, server, usage, tokens):
 def test_a_connection_lost_after_the_request_counts_at_its_worst(store, server):
     server.script = in_turn(DROP, GOOD)
     assert gateway(store).ask(question(server.model(**PRICED))).output
-    assert [call.budgeted_usd for call in read_calls(store)] == pytest.approx([0.02, 0.01])
+    assert [call.budgeted_usd for call in CALLS.read(store)] == pytest.approx([0.02, 0.01])
 
 
 def test_the_library_adds_no_instructions(store, server):

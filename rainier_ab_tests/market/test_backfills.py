@@ -7,9 +7,7 @@ import pandas as pd
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.errors import (
-    NotFoundError,
-)
+from rainier_ab.errors import NotFoundError
 from rainier_ab.market.changes import changes_since, market_days, market_revision
 from rainier_ab.window import Window
 from rainier_ab_tests.support import SMALL_MARKET, write_spec

@@ -4,9 +4,7 @@ from datetime import UTC, date, datetime
 import exchange_calendars
 import pytest
 
-from rainier_ab.errors import (
-    MissingDataError,
-)
+from rainier_ab.errors import MissingDataError
 from rainier_ab.market import calendar as timetable
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.window import Window

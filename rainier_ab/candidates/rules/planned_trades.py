@@ -31,10 +31,7 @@ from rainier_ab.candidates.rules.universe import (
     payouts_of,
 )
 from rainier_ab.compiled import kernel, step
-from rainier_ab.errors import (
-    NotFoundError,
-    unknown,
-)
+from rainier_ab.errors import NotFoundError, unknown
 from rainier_ab.market.corpus import Corpus
 from rainier_ab.scoring.outcomes import Outcomes
 from rainier_ab.scoring.windows import Span, Terms

@@ -8,11 +8,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from rainier_ab.errors import (
-    InvalidOptionError,
-    RainierError,
-    UnavailableError,
-)
+from rainier_ab.errors import InvalidOptionError, RainierError, UnavailableError
 from rainier_ab.market.readers.batch import Batch
 from rainier_ab.market.readers.series import read_series
 from rainier_ab.market.readers.web import NoDataError, ServiceRequest, WebApi

@@ -14,9 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags, Floats, Ints
-from rainier_ab.errors import (
-    InvalidFileError,
-)
+from rainier_ab.errors import InvalidFileError
 from rainier_ab.market.readers.batch import Batch, Options, Refusal, row_schema
 from rainier_ab.market.readers.headings import HOW_TO_MAP, find_fields, mapped_headings
 from rainier_ab.market.symbols import canonical_symbol, is_symbol

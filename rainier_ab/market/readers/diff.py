@@ -9,9 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags, Ints
-from rainier_ab.errors import (
-    InvalidFileError,
-)
+from rainier_ab.errors import InvalidFileError
 from rainier_ab.market.columns import dates, is_repeated, matches, paired_keys, positions, row_keys
 from rainier_ab.market.readers.batch import Batch, Options, with_sources
 from rainier_ab.market.readers.database_prices import database_updates, repair_basis_breaks

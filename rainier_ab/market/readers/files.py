@@ -16,9 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rainier_ab.digests import HASH_LENGTH
-from rainier_ab.errors import (
-    NotFoundError,
-)
+from rainier_ab.errors import NotFoundError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.action_lists import lists_actions, read_action_list
 from rainier_ab.market.readers.batch import Batch, Options, Refusal

@@ -15,10 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from rainier_ab.digests import digest_bytes
-from rainier_ab.errors import (
-    InvalidFileError,
-    InvalidOptionError,
-)
+from rainier_ab.errors import InvalidFileError, InvalidOptionError
 from rainier_ab.market.readers.batch import Options
 from rainier_ab.market.readers.cells import RawTable
 from rainier_ab.market.readers.headings import (

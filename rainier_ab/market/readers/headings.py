@@ -5,10 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from rainier_ab.errors import (
-    InvalidOptionError,
-    unknown,
-)
+from rainier_ab.errors import InvalidOptionError, unknown
 
 PRICE_FIELDS = ("open", "high", "low", "close")
 BAR_FIELDS = (*PRICE_FIELDS, "adj_close", "volume", "adj_volume")

@@ -13,10 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rainier_ab.errors import (
-    InvalidOptionError,
-    unknown,
-)
+from rainier_ab.errors import InvalidOptionError, unknown
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.columns import distinct, matches
 from rainier_ab.market.money_flow import declare_backfill

@@ -23,11 +23,7 @@ from psycopg2.extensions import parse_dsn
 from pydantic import BaseModel, Field
 
 from rainier_ab.digests import digest, digest_bytes
-from rainier_ab.errors import (
-    InvalidFileError,
-    InvalidOptionError,
-    UnavailableError,
-)
+from rainier_ab.errors import InvalidFileError, InvalidOptionError, UnavailableError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.readers.batch import Batch, Options, row_schema
 from rainier_ab.market.readers.cells import RawTable, is_blank

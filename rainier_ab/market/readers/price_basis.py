@@ -12,9 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rainier_ab.arrays import Flags, Floats, Ints
-from rainier_ab.errors import (
-    RefusedError,
-)
+from rainier_ab.errors import RefusedError
 from rainier_ab.market.columns import dates, matches
 from rainier_ab.market.readers.batch import Batch, MisdatedBar, Options, list_some
 from rainier_ab.market.readers.headings import PRICE_FIELDS

@@ -10,7 +10,7 @@ from rainier_ab.candidates.protocol import Candidate
 from rainier_ab.candidates.skill import evidence
 from rainier_ab.candidates.skill.decisions import THESES
 from rainier_ab.candidates.skill.type import SkillType
-from rainier_ab.llm.call_log import read_calls
+from rainier_ab.llm.call_log import CALLS
 from rainier_ab.window import Window
 from rainier_ab_tests.candidates.skill.scripts import (
     DAY,
@@ -191,7 +191,7 @@ def test_a_stopped_run_records_no_score_and_resumes(run, workspace, server, faul
     write_skill(workspace, server)
     server.script = panel()
     assert run().status == 0
-    answered = [call.prompt_hash for call in read_calls(workspace.store) if call.answer]
+    answered = [call.prompt_hash for call in CALLS.read(workspace.store) if call.answer]
     assert len(answered) == len(set(answered)) == 6 * TRADING_DAYS
 
 

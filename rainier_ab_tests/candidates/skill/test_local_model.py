@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from rainier_ab.candidates.skill.answers import Thesis, View
-from rainier_ab.llm.call_log import read_calls
+from rainier_ab.llm.call_log import CALLS
 from rainier_ab_tests.llm.stand_in import local_model_url
 
 
@@ -25,7 +25,7 @@ def test_a_real_model_ends_in_a_thesis_or_a_cancellation_and_replays_free(real, 
     command = "thesis", "AAPL", "--date", "2017-03-14", "--model", "smol", "--base-url", url
 
     result = cli(real, *command, "--format", "json").json
-    calls = read_calls(real.store)
+    calls = CALLS.read(real.store)
     assert (result["thesis"] is None) != (result["cancelled"] is None)
     assert all(call.input_tokens > 200 and call.output_tokens for call in calls)
     assert result["stages"]["bull.rejected"] == 4
@@ -36,4 +36,4 @@ def test_a_real_model_ends_in_a_thesis_or_a_cancellation_and_replays_free(real, 
     assert any(call.purpose == "judge" for call in calls) == ("macro" in result["views"])
 
     assert cli(real, *command, "--format", "json").json == result
-    assert read_calls(real.store) == calls
+    assert CALLS.read(real.store) == calls

@@ -4,9 +4,7 @@ import pandas as pd
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.errors import (
-    InvalidOptionError,
-)
+from rainier_ab.errors import InvalidOptionError
 from rainier_ab.market.tables import DOCUMENTS
 
 DAYS = pd.DatetimeIndex(["2024-01-11", "2024-01-12"])

@@ -11,10 +11,7 @@ import pytest
 from psycopg2.extras import execute_values
 
 import rainier_ab as ab
-from rainier_ab.errors import (
-    RefusedError,
-    StoreError,
-)
+from rainier_ab.errors import RefusedError, StoreError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.tables import ADJUSTED_SPANS, DATABASE_PRICES, PRICES, SOURCES
 from rainier_ab.window import Window

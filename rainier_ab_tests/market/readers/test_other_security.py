@@ -6,9 +6,7 @@ import pandas as pd
 import pytest
 
 import rainier_ab as ab
-from rainier_ab.errors import (
-    RefusedError,
-)
+from rainier_ab.errors import RefusedError
 from rainier_ab.market.calendar import Calendar
 from rainier_ab.market.history import Scope
 from rainier_ab.market.tables import ACTIONS

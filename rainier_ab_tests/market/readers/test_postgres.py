@@ -4,10 +4,7 @@ from urllib.parse import urlsplit
 import psycopg2
 import pytest
 
-from rainier_ab.errors import (
-    InvalidOptionError,
-    UnavailableError,
-)
+from rainier_ab.errors import InvalidOptionError, UnavailableError
 from rainier_ab.market.readers.postgres import DatabaseTable
 from rainier_ab.market.tables import BOOKS, FLOW, SOURCES, STOCKS
 

@@ -5,9 +5,7 @@ import pytest
 
 import rainier_ab as ab
 from rainier_ab.digests import digest_bytes
-from rainier_ab.errors import (
-    StoreError,
-)
+from rainier_ab.errors import StoreError
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.money_flow import read_backfills
 from rainier_ab.market.tables import ACTIONS, ORIGINS, PRICES, SOURCES

@@ -12,11 +12,7 @@ import pandas as pd
 import pytest
 import requests
 
-from rainier_ab.errors import (
-    InvalidOptionError,
-    MissingDataError,
-    UnavailableError,
-)
+from rainier_ab.errors import InvalidOptionError, MissingDataError, UnavailableError
 from rainier_ab.market.readers import apis
 from rainier_ab.market.tables import DOCUMENTS, SERIES
 

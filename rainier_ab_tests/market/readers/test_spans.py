@@ -1,6 +1,4 @@
-from rainier_ab.errors import (
-    InvalidOptionError,
-)
+from rainier_ab.errors import InvalidOptionError
 from rainier_ab.market.changes import changes_since
 from rainier_ab.market.money_flow import read_backfills
 from rainier_ab.market.tables import ACTIONS, ADJUSTED_SPANS

@@ -4,10 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rainier_ab.errors import (
-    InvalidFileError,
-    InvalidOptionError,
-)
+from rainier_ab.errors import InvalidFileError, InvalidOptionError
 from rainier_ab.market.readers.batch import Options
 from rainier_ab.market.readers.files import read_path
 from rainier_ab.market.symbols import canonical_symbol

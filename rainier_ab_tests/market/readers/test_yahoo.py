@@ -3,10 +3,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 import requests
 
-from rainier_ab.errors import (
-    MissingDataError,
-    UnavailableError,
-)
+from rainier_ab.errors import MissingDataError, UnavailableError
 from rainier_ab.market.tables import ACTIONS, DOCUMENTS, SERIES
 from rainier_ab.window import Window
 from rainier_ab_tests.yahoo import FIELDS

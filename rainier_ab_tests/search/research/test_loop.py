@@ -22,7 +22,7 @@ from rainier_ab.experiments.holdout import sealed_holdouts
 from rainier_ab.experiments.ledger import Ledger
 from rainier_ab.experiments.registry import find_rows
 from rainier_ab.forward.halting import halt
-from rainier_ab.llm.call_log import REJECTIONS, estimate_tokens, read_calls
+from rainier_ab.llm.call_log import CALLS, REJECTIONS, estimate_tokens
 from rainier_ab.search.research.log import ResearchRun, Step, read_records
 from rainier_ab.services.research import run_research
 from rainier_ab.store.tables import Store
@@ -259,7 +259,7 @@ def test_it_stops_before_passing_its_budget(market):
     with StandIn(counting) as server:
         result = run_research(market, "start", plan(30, server, unpriced_tokens=10_000))
     assert result.stopped_by == "cost"
-    assert 0 < sum(call.tokens for call in read_calls(market.store)) <= 10_000
+    assert 0 < sum(call.tokens for call in CALLS.read(market.store)) <= 10_000
     assert result.cost_usd is None
 
 
@@ -338,6 +338,6 @@ def test_the_loop_survives_a_real_model(market, cli, monkeypatch):
     result = cli(market, "research", "start", "--steps", 1, *model, "--format", "json").json
     assert (result["stopped_by"], result["steps"][1]["author"]) == ("steps", "smol")
     # The server held it to the schema, though it may have run out of tokens.
-    assert all(call.answer.lstrip().startswith("{") for call in read_calls(market.store))
+    assert all(call.answer.lstrip().startswith("{") for call in CALLS.read(market.store))
     assert result["steps"][1]["tokens"] > 500
     assert (market.champions / "start.yaml").read_bytes() == before

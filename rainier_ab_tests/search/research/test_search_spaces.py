@@ -11,7 +11,7 @@ from rainier_ab.candidates.search_space import Proposal
 from rainier_ab.candidates.skill.search_space import HEADING
 from rainier_ab.experiments.catalog import load_experiment
 from rainier_ab.experiments.champion import read_subject
-from rainier_ab.llm.call_log import read_calls
+from rainier_ab.llm.call_log import CALLS
 from rainier_ab.market.synthetic import SyntheticMarket
 from rainier_ab.search.plans import TuningPlan
 from rainier_ab.search.research.context import SearchContext, pin_data
@@ -91,14 +91,14 @@ def test_a_skill_is_rewritten_or_given_examples_and_never_just_grows(workspace):
     with StandIn(fickle) as server:
         write_skill(workspace, server)
         stopped = run_research(workspace, "skill", plan(0, first=first))
-        paid = sum(call.cost_usd for call in read_calls(workspace.store))
+        paid = sum(call.cost_usd for call in CALLS.read(workspace.store))
         assert stopped.cost_usd == pytest.approx(paid)
         stopped = run_research(workspace, "skill", plan(2, first=first, budget_usd=0.06))
         assert stopped.stopped_by == "cost"
         assert paid < stopped.cost_usd <= paid + 0.06
         result = run_research(workspace, "skill", plan(1, first=first))
         assert result.cost_usd == pytest.approx(
-            sum(it.cost_usd for it in read_calls(workspace.store))
+            sum(it.cost_usd for it in CALLS.read(workspace.store))
         )
         assert result.steps[1].change.startswith("judge.prompt")
         if result.finalist:

@@ -269,7 +269,7 @@ def _rounds_left(ledger: Ledger, days: Window, budget: int = 1) -> int:
     if any(look.facts["finalist"] is None for look in looks):
         return 0
     first = [look for look in looks if look.revision == looks[0].revision]
-    budget = min(ledger.design_of(look).bar["looks"] for look in first)
+    budget = min(int(ledger.design_of(look).bar["looks"]) for look in first)
     return budget - len({look.revision for look in looks})
 
 

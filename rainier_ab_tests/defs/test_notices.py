@@ -137,7 +137,7 @@ def test_a_link_opens_a_report_and_cannot_run_a_draft(fed):
     with serving_reports(fed.root, 0) as port:
         url = f"http://127.0.0.1:{port}/trial"
         assert requests.get(url).status_code == 404
-        assert ab.show(fed, "ledger").empty
+        assert set(ab.show(fed, "ledger").action) <= {"pin"}
         ab.run(fed, "trial")
         assert "mf35" in requests.get(url).text
         assert requests.get(url, headers={"Host": "example.org"}).status_code == 403

@@ -210,18 +210,18 @@ def test_a_plugin_adds_a_reward_and_a_kind_of_candidate(workspace):
         window=WINDOW,
     )
 
-    def judged(source):
+    def result_of(command, source):
         (workspace.root / "plugins/mine.py").write_text(source)
-        line = [sys.executable, "-m", "rainier_ab", "judge", spec, "--format", "json"]
+        line = [sys.executable, "-m", "rainier_ab", command, spec, "--format", "json"]
         return json.loads(
             subprocess.run(line, cwd=workspace.root, stdout=subprocess.PIPE, check=True).stdout
         )
 
-    first = judged(PLUGIN)
+    first = result_of("judge", PLUGIN)
     assert first["scorecards"][1]["candidate_type"] == "reversal"
     assert -0.5 < first["scorecards"][1]["rewards"]["worst_day"] < 0
     assert "worst_day" in [condition["name"] for condition in first["verdicts"][0]["conditions"]]
-    edited = judged(PLUGIN.replace("min()", "min() / 2"))
+    edited = result_of("run", PLUGIN.replace("min()", "min() / 2"))
     assert edited["scorecards"][0]["evaluator_sha"] != first["scorecards"][0]["evaluator_sha"]
 
 
@@ -256,7 +256,7 @@ def test_runs_replay_after_later_ingests_and_edits_and_a_changed_card_does_not(w
     ] == [True, True]
 
     traced = ab.replay_run(workspace, ab.show(workspace, "registry").row_id[0])
-    assert (traced.run_id, traced.data_revision) == (runs[0], 1)
+    assert (traced.run_id, traced.data_revision) == (runs[0], 2)  # The ingest, and the pin.
     assert traced.sources and not any("revised" in name for name in traced.sources)
 
     card = json.loads(card_path(workspace, runs[1]).read_text())

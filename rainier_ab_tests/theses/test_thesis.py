@@ -85,7 +85,7 @@ def test_reflection_leaves_out_remembered_and_sealed_calls(
     write_skill(workspace, server, model={"knowledge_cutoff": cutoff})
     if holdout:
         window = {"train": "2024-11-01..2025-03-06", "holdout": holdout}
-        write_spec(workspace, status="active", window=window)
+        write_spec(workspace, status="active", window=window, gate={"min_selection_days": 2})
     for day in (date(2025, 3, 3), date(2025, 3, 10), date(2025, 4, 1)):
         write_thesis(workspace, "SYN0008", day)
     before = len(Ledger(workspace.store).of("reveal"))

@@ -209,5 +209,5 @@ def test_days_that_a_model_may_remember_are_no_evidence(workspace, cli, server, 
     write_experiment(workspace, window=window, horizon=1, gate={"min_selection_days": 2})
     assert cli(workspace, "run", "trial").status == 0
     (verdict,) = cli(workspace, "judge", "trial", "--format", "json").json["verdicts"]
-    assert ("may remember" not in verdict["reason"]) == is_tested
+    assert (verdict["cause"] != "no_holdout") == is_tested
     assert any('"date":"2025-03-20"' in each.prompt for each in server.requests) == is_tested

@@ -251,7 +251,7 @@ def test_it_enters_each_traded_day_in_the_ledger_once_and_may_spend_a_holdout(da
     window["holdout"] = f"{days.dates[30]}..{days.dates[60]}"
     challengers = [{"id": "c", "override": {"side": "short"}}]
     spec = {"champion": "s.yaml", "layer": "side", "challengers": challengers, "window": window}
-    write_spec(workspace, status="active", **spec)
+    write_spec(workspace, status="active", gate={"min_selection_days": 2}, **spec)
     assert [*sealed_holdouts(workspace)] == ["trial"]
     ab.start_paper(workspace, "s", name="any name")
     for closes in ([100, 100], [100]):

@@ -2,8 +2,10 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -54,7 +56,18 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
         pass
 
 
+def _load_array_functions() -> None:
+    """Without scipy.linalg, which takes 0.1 s to import and only speeds up numba's `convolve`."""
+    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
+        sys.modules[blas] = None  # type: ignore[assignment]
+        try:
+            import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[blas]
+
+
 event.register("numba:compile", _FirstCompilation())
+_load_array_functions()
 
 
 def _compile(function: Function, **options: object) -> Function:

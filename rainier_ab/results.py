@@ -50,7 +50,7 @@ class Result:
 
     def to_json(self) -> str:
         """What its command prints with `--format json`."""
-        return to_json(self._json_value(), inf_nan_mode="null").decode()
+        return as_json(self._json_value())
 
     def to_dict(self) -> Any:
         """Its JSON, as plain dicts and lists."""
@@ -97,3 +97,8 @@ class Results(Result, list[Item], Generic[Item]):
 
     def _json_value(self) -> object:
         return [item._json_value() for item in self]
+
+
+def as_json(value: object) -> str:
+    """Models, dataclasses and plain values as JSON, with null for NaN and infinity."""
+    return to_json(value, inf_nan_mode="null").decode()

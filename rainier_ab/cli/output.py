@@ -36,13 +36,6 @@ def print_text(text: str = "") -> None:
     print(_harmless(text))
 
 
-def print_json(value: object) -> None:
-    """Print any value as one line of JSON."""
-    from pydantic_core import to_json
-
-    print(to_json(value, inf_nan_mode="null").decode())
-
-
 def print_result(
     result: "Result", style: Format, as_text: Callable[[], None] | None = None
 ) -> None:
@@ -63,7 +56,9 @@ def print_rows(rows: "pa.Table | Sequence[Mapping[str, object]]", style: Format)
 
     table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(list(rows))
     if style is Format.JSON:
-        print_json(table.to_pylist())
+        from rainier_ab.results import as_json
+
+        print(as_json(table.to_pylist()))
         return
     if not table.num_rows and (style is Format.TABLE or not table.num_columns):
         say("There are no rows to show.")

@@ -188,13 +188,12 @@ def open_holdouts(workspace: Workspace, entrants: Sequence[Entrant]) -> list[Loo
         for at, look in new.items():
             plan = entrants[at].plan
             sharing = sum(look.window.overlaps(other.window) for other in new.values())
-            notes = [
-                *look.notes,
-                *[f"{sharing} experiments were judged together, and share alpha."] * (sharing > 1),
-                *_announce_who_loses_days(workspace, ledger, look, plan, entrants),
-            ]
-            looks[at] = look.model_copy(update={"level": look.level / sharing, "notes": notes})
-            facts = look.model_dump(mode="json") | {"level": look.level / sharing, "notes": notes}
+            notes = list(look.notes)
+            if sharing > 1:
+                notes.append(f"{sharing} experiments were judged together, and share alpha.")
+            notes += _announce_who_loses_days(workspace, ledger, look, plan, entrants)
+            shared = look.model_copy(update={"level": look.level / sharing, "notes": notes})
+            looks[at], facts = shared, shared.model_dump(mode="json")
             ledger.enter(
                 transaction, "look", plan.experiment.id, plan.design, "holdout", look.window, facts
             )
@@ -209,19 +208,18 @@ def plan_look(ledger: Ledger, calendar: Calendar, entrant: Entrant) -> Look | No
     seen_by = ", ".join(dict.fromkeys(entry.experiment_id for entry in spent))
     remembered = Window(date.min, max(experiment.champion.candidate.hindsight, finalist.hindsight))
     unseen = _longest_unseen(calendar, holdout, [*(entry.window for entry in spent), remembered])
-    causes = [f"Results on its other days were shown by {seen_by}."] * bool(spent)
-    causes += [
-        "Its other days fall before the language model's knowledge cut-off."
-    ] * remembered.overlaps(holdout)
+    causes = [f"Results on its other days were shown by {seen_by}."] if spent else []
+    if remembered.overlaps(holdout):
+        causes.append("Its other days fall before the language model's knowledge cut-off.")
     if len(unseen) < (needed := _Needs(gate=spec.gate, horizon=spec.horizon).days):
         lack = (
             f"The holdout has {len(unseen)} unseen days and needs {needed}, so it was not opened."
         )
         return NoLook(" ".join([lack, *causes, "Only the paper shadow can decide."]))
     window = Window(unseen[0], unseen[-1])
-    notes = [" ".join([f"Only {window} of the holdout ({holdout}) counts.", *causes])] * bool(
-        causes
-    )
+    notes = []
+    if causes:
+        notes.append(" ".join([f"Only {window} of the holdout ({holdout}) counts.", *causes]))
     is_pooled = spec.tuned is False
     if is_pooled and (blocker := "days were seen" if causes else _why_not_pooled(ledger, plan)):
         notes.append(f"The spec says `tuned: false`, but {blocker}. So one finalist is tested.")

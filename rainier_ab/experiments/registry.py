@@ -19,9 +19,10 @@ from rainier_ab.errors import (
 )
 from rainier_ab.experiments.experiment import Experiment
 from rainier_ab.experiments.verdict import Verdict
+from rainier_ab.results import as_json
 from rainier_ab.scoring.rewards import find_reward
 from rainier_ab.scoring.scorecard import Scorecard
-from rainier_ab.store.log import Log, as_json
+from rainier_ab.store.log import Log
 from rainier_ab.store.tables import Store, Transaction
 
 Kind = Literal["score", "verdict", "promotion", "rollback", "imported", "tune", "research"]

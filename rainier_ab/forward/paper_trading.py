@@ -33,11 +33,10 @@ from rainier_ab.forward.settlement import FalseMoves
 from rainier_ab.market.corpus import build_corpus
 from rainier_ab.progress import announce, track
 from rainier_ab.scoring.windows import Span, Terms
+from rainier_ab.search.plans import checked_cost
 from rainier_ab.search.strategy_file import StrategyFile, require_prices
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
-
-MAX_COST_BPS = 1_000
 
 
 @dataclass(frozen=True)
@@ -53,8 +52,7 @@ class PaperUpdate:
 def start_paper(workspace: Workspace, file: StrategyFile, cost_bps: float = Terms.cost_bps) -> date:
     """Start a strategy flat at the last stored close, and give that day."""
     store = workspace.store
-    if not 0 <= cost_bps <= MAX_COST_BPS:
-        raise InvalidOptionError(f"A cost of {cost_bps:g} bps is not from 0 to {MAX_COST_BPS:,}.")
+    checked_cost(cost_bps)
     with store.locked():
         _require_new_name(ever_on_paper(store), file.name)
         day, settings = require_runnable(workspace, file, cost_bps), settings_of(file.strategy)

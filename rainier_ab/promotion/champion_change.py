@@ -44,9 +44,8 @@ from rainier_ab.experiments.registry import (
 from rainier_ab.experiments.run_card import read_card
 from rainier_ab.experiments.watches import watch_spec
 from rainier_ab.promotion.eligibility import Eligibility, NotEligibleError, promotion_eligibility
-from rainier_ab.results import Result
+from rainier_ab.results import Result, as_json
 from rainier_ab.scoring.scorecard import Benchmark
-from rainier_ab.store.log import as_json
 from rainier_ab.workspace import Workspace
 
 Changes = dict[str, tuple[object, object]]  # Each setting's old value and its new one.

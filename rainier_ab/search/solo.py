@@ -29,12 +29,12 @@ from rainier_ab.experiments.warnings import SYNTHETIC
 from rainier_ab.market.calendar import ALWAYS_OPEN, Calendar
 from rainier_ab.market.corpus import Corpus, build_corpus
 from rainier_ab.market.history import Scope
+from rainier_ab.results import as_json
 from rainier_ab.scoring.scorecard import Scorecard
 from rainier_ab.scoring.stakes import suspect_warnings
 from rainier_ab.scoring.windows import Span, Terms, days_of
 from rainier_ab.search.plans import checked_cost
 from rainier_ab.search.strategy_file import never_shut, require_prices, strategy_in
-from rainier_ab.store.log import as_json
 from rainier_ab.window import Window
 from rainier_ab.workspace import Workspace
 

@@ -10,8 +10,8 @@ from typing import Any, Generic, Literal, TypeVar, Union, get_args, get_origin, 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import TypeAdapter
-from pydantic_core import to_json
 
+from rainier_ab.results import as_json
 from rainier_ab.store.tables import Store, Table, Transaction
 
 Record = TypeVar("Record")
@@ -91,11 +91,6 @@ class Log(Table, Generic[Record]):
     @cached_property
     def _adapters(self) -> dict[str, TypeAdapter[Any]]:
         return {name: TypeAdapter(self._hints[name]) for name in self._json_columns}
-
-
-def as_json(value: object) -> str:
-    """Models, dataclasses and plain values as JSON, with null for NaN and infinity."""
-    return to_json(value, inf_nan_mode="null").decode()
 
 
 def _arrow_type(hint: Any) -> pa.DataType | None:
